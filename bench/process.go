@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// process is a running engine.
+type process struct {
+	pid       int
+	log       string
+	terminate context.CancelFunc
+	exited    chan struct{}
+}
+
+// startProcess runs argv with its output in the file log, and calls onExit
+// when it ends for whatever reason.
+func startProcess(argv []string, log string, onExit func(error)) (*process, error) {
+	out, err := os.Create(log)
+	if err != nil {
+		return nil, err
+	}
+	defer out.Close()
+	ctx, terminate := context.WithCancel(context.Background())
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Stdout, cmd.Stderr = out, out
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 20 * time.Second // then it is killed
+	if err := cmd.Start(); err != nil {
+		terminate()
+		return nil, err
+	}
+	p := &process{pid: cmd.Process.Pid, log: log, terminate: terminate, exited: make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // ProcessState says the same
+		onExit(errors.New("the engine exited: " + cmd.ProcessState.String()))
+	}()
+	return p, nil
+}
+
+// stop ends the process and waits for it. It may be called again.
+func (p *process) stop() {
+	p.terminate()
+	<-p.exited
+}
+
+// explain adds the end of the process's log to err.
+func (p *process) explain(err error) error {
+	log, readErr := os.ReadFile(p.log)
+	if readErr != nil {
+		return errors.Join(err, readErr)
+	}
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	return fmt.Errorf("%w\nThe end of the engine's log:\n%s", err, strings.Join(lines[max(0, len(lines)-40):], "\n"))
+}
