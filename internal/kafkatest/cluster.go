@@ -54,7 +54,7 @@ func New(t testing.TB) *Cluster {
 		c, _ := Fake(t)
 		return c
 	}
-	c := connect(t, strings.Split(brokers, ","))
+	c := Connect(t, strings.Split(brokers, ",")...)
 	c.Real = true
 	c.must("reach MILLRACE_TEST_BROKERS="+brokers, c.Client.Ping)
 	t.Cleanup(c.cleanUp)
@@ -78,10 +78,11 @@ func Fake(t testing.TB, opts ...kfake.Opt) (*Cluster, *kfake.Cluster) {
 		t.Fatalf("start the embedded broker: %v", err)
 	}
 	t.Cleanup(fake.Close)
-	return connect(t, fake.ListenAddrs()), fake
+	return Connect(t, fake.ListenAddrs()...), fake
 }
 
-func connect(t testing.TB, brokers []string) *Cluster {
+// Connect wraps a broker that the test runs itself. It deletes nothing there.
+func Connect(t testing.TB, brokers ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Brokers: brokers, t: t}
 	c.Client = c.NewClient()
@@ -96,6 +97,7 @@ func (c *Cluster) NewClient(opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.DisableClientMetrics(), // or Close waits a second for a broker that has gone
 		kgo.MetadataMinAge(pollInterval),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(tries) * 5 * pollInterval }),
 	}, opts...)...)

@@ -154,7 +154,7 @@ func TestFailedWaitsExplainThemselves(t *testing.T) {
 	topic := c.Topic("short", 1)
 	c.Produce(record(topic, 0, "only"))
 	for want, body := range map[string]func(testing.TB){
-		`0@0 "" "only"`:  func(t testing.TB) { connect(t, c.Brokers).Await(topic, atLeast(2)) },
+		`0@0 "" "only"`:  func(t testing.TB) { Connect(t, c.Brokers...).Await(topic, atLeast(2)) },
 		"for the kettle": func(t testing.TB) { Eventually(t, "the kettle", func() bool { return false }) },
 	} {
 		if got := failureOf(t, body); !strings.Contains(got, want) {

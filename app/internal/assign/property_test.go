@@ -239,7 +239,7 @@ func mostKept(trial []Member, remaining []Task, owner map[Task]int) int {
 		if len(owned)*len(trial) >= len(owner) { // it has its share of the total
 			continue
 		}
-		trial[i].Owned = append(owned, task)
+		trial[i].Owned = append(trial[i].Owned, task)
 		kept := mostKept(trial, remaining[1:], owner)
 		if owner[task] == i {
 			kept++
