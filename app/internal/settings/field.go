@@ -133,7 +133,7 @@ func listener(place *string) field {
 
 // ParseBool reads true, yes, on or 1 and their opposites, in any letter case.
 func ParseBool(s string) (bool, error) {
-	switch strings.ToLower(s) {
+	switch strings.ToLower(strings.TrimSpace(s)) {
 	case "true", "yes", "on", "1":
 		return true, nil
 	case "false", "no", "off", "0":
@@ -144,7 +144,7 @@ func ParseBool(s string) (bool, error) {
 
 // ParseInt reads a decimal integer. A leading zero does not make it octal.
 func ParseInt[T int | int64](s string) (T, error) {
-	n, err := strconv.ParseInt(s, 10, 64)
+	n, err := strconv.ParseInt(strings.TrimSpace(s), 10, 64)
 	if errors.Is(err, strconv.ErrRange) || int64(T(n)) != n {
 		return 0, fmt.Errorf("%q is too large a number", s)
 	}
@@ -156,7 +156,7 @@ func ParseInt[T int | int64](s string) (T, error) {
 
 // ParseFloat reads a finite number.
 func ParseFloat(s string) (float64, error) {
-	x, err := strconv.ParseFloat(s, 64)
+	x, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
 	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
 		return 0, fmt.Errorf("%q is not a number; write it as 1234.5", s)
 	}
@@ -167,7 +167,7 @@ var durationSpacing = regexp.MustCompile(`(\d) +(\pL)|(\pL) +(\d)`)
 
 // ParseDuration reads a duration as Go writes it, with or without spaces.
 func ParseDuration(s string) (time.Duration, error) {
-	d, err := time.ParseDuration(durationSpacing.ReplaceAllString(s, "$1$2$3$4"))
+	d, err := time.ParseDuration(durationSpacing.ReplaceAllString(strings.TrimSpace(s), "$1$2$3$4"))
 	if err == nil {
 		return d, nil
 	}

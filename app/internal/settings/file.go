@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxFileBytes = 1 << 20
+	maxFileBytes = 256 << 10
 	maxDepth     = 32
 )
 
@@ -81,7 +81,7 @@ func parseFile(path string) (*node, error) {
 	case err != nil:
 		return nil, err
 	case len(data) > maxFileBytes:
-		return nil, errors.New("it is larger than 1 MiB; is it the right file?")
+		return nil, errors.New("it is larger than 256 KiB; is it the right file?")
 	case !utf8.Valid(data) || slices.Contains(data, 0):
 		return nil, errors.New("it is not UTF-8 text; save it as UTF-8")
 	}
@@ -112,8 +112,8 @@ func (r fileReader) readSection(prefix string, n *node) {
 		}
 	}
 	for _, e := range n.entries {
-		if len(r.problems) > 100 {
-			return // aliases can repeat a mistake without end
+		if len(r.problems) >= 100 {
+			return // the wrong file altogether
 		}
 		key := prefix + e.key
 		origin := r.origin(key, e.line)
@@ -158,15 +158,9 @@ func (r fileReader) text(origin string, n *node, sh shape) (string, bool) {
 	case n.kind == empty || n.kind == nothing:
 	case n.kind == sequence && sh == listed:
 		var items []string
-		size := 0
 		for _, e := range n.entries {
 			if item, ok := r.text(origin, e.value, parsed); ok {
 				items = append(items, item)
-				size += len(item)
-			}
-			if size > maxFileBytes || len(r.problems) > 100 {
-				r.problem("%s: the list is too long", origin)
-				return "", false
 			}
 		}
 		return strings.Join(items, ","), true

@@ -20,7 +20,7 @@ import (
 // never quote the file, which may hold secrets.
 
 func parseYAML(data []byte) (*node, error) {
-	root := new(node)
+	root, budget := new(node), 4*maxFileBytes
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var document yaml.Node
@@ -33,7 +33,7 @@ func parseYAML(data []byte) (*node, error) {
 		case err != nil:
 			return nil, fmt.Errorf("%w; indent with spaces, and put values with punctuation in quotes", err)
 		}
-		next, err := fromYAML(document.Content[0], map[*yaml.Node]*node{}, 0)
+		next, err := fromYAML(document.Content[0], &budget, 0)
 		switch {
 		case err != nil:
 			return nil, err
@@ -46,19 +46,18 @@ func parseYAML(data []byte) (*node, error) {
 	}
 }
 
-// fromYAML converts y. Aliases share the nodes in seen, so none is expanded.
-func fromYAML(y *yaml.Node, seen map[*yaml.Node]*node, depth int) (*node, error) {
+// fromYAML converts y. The budget of bytes bounds what aliases can expand to.
+func fromYAML(y *yaml.Node, budget *int, depth int) (*node, error) {
 	if y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
-	if n, ok := seen[y]; ok {
-		return n, nil
+	if *budget -= 1 + len(y.Value); *budget < 0 {
+		return nil, errors.New("its aliases expand to more than 1 MiB")
 	}
 	if depth > maxDepth {
 		return nil, errTooDeep
 	}
 	n := &node{text: y.Value}
-	seen[y] = n
 	step := 1
 	switch {
 	case y.Kind == yaml.MappingNode:
@@ -75,7 +74,7 @@ func fromYAML(y *yaml.Node, seen map[*yaml.Node]*node, depth int) (*node, error)
 		n.kind = nothing
 	}
 	for group := range slices.Chunk(y.Content, step) {
-		value, err := fromYAML(group[step-1], seen, depth+1)
+		value, err := fromYAML(group[step-1], budget, depth+1)
 		if err != nil {
 			return nil, err
 		}

@@ -131,10 +131,14 @@ func suggest(name string, known []string, otherwise string) string {
 		folded := fold(candidate)
 		distance := levenshtein.ComputeDistance(name, folded)
 		short := strings.TrimPrefix(name, fold(envPrefix))
-		near := distance <= max(2, len(short)/3) ||
-			len(short) >= 3 && strings.Contains(folded, short) || len(folded) >= 4 && strings.Contains(name, folded)
-		if near && (best == "" || distance < least) {
-			best, least = candidate, distance
+		abbreviated := len(short) >= 3 && strings.Contains(folded, short)
+		padded := len(folded) >= 4 && strings.Contains(name, folded)
+		score := 100 * distance
+		if abbreviated { // likelier than two slips, less likely than one
+			score = 100 + distance
+		}
+		if (distance <= max(2, len(short)/3) || abbreviated || padded) && (best == "" || score < least) {
+			best, least = candidate, score
 		}
 	}
 	if best == "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -16,8 +17,9 @@ import (
 type stage int
 
 const (
-	connecting stage = iota
-	greeted          // a broker has answered
+	dialing stage = iota
+	connected
+	greeted // a broker has answered
 	gettingCredentials
 	loggingIn
 	loggedIn
@@ -29,6 +31,7 @@ type attempt struct {
 	err      error
 
 	reached                           stage
+	dialErr                           error
 	mechanism                         string
 	certificateAsked, certificateSent bool
 }
@@ -39,6 +42,7 @@ func try(ctx context.Context, limit time.Duration, addr string, d dialer, mechan
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	w := new(witness)
+	d.transport = w.watchTransport(d.transport)
 	if tlsConfig := d.tlsConfig; tlsConfig != nil {
 		d.tlsConfig = func() *tls.Config { return w.watchTLS(tlsConfig()) }
 	}
@@ -51,7 +55,7 @@ func try(ctx context.Context, limit time.Duration, addr string, d dialer, mechan
 	}
 	cl, err := kgo.NewClient(opts...)
 	if err != nil {
-		return attempt{err: connectError{err}}
+		return attempt{err: err}
 	}
 	defer cl.Close()
 
@@ -77,7 +81,9 @@ func try(ctx context.Context, limit time.Duration, addr string, d dialer, mechan
 	defer w.mu.Unlock()
 	a := w.seen
 	a.response, a.err = outcome.response, outcome.err
-	if a.err != nil && ctx.Err() != nil && !is[connectError](a.err) {
+	if a.reached == dialing && a.dialErr != nil {
+		a.err = a.dialErr
+	} else if a.err != nil && ctx.Err() != nil {
 		a.err = ctx.Err() // franz-go reports only that it was closed
 		if a.reached == gettingCredentials {
 			a.err = fmt.Errorf("no SASL credentials came in time (%w); check that their source can be reached", a.err)
@@ -108,6 +114,20 @@ func (w *witness) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E
 			a.reached = loggedIn
 		}
 	})
+}
+
+func (w *witness) watchTransport(transport dialFunc) dialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := transport(ctx, network, addr)
+		w.note(func(a *attempt) {
+			if err == nil {
+				a.reached = max(a.reached, connected)
+			} else if a.reached == dialing {
+				a.dialErr = err
+			}
+		})
+		return conn, err
+	}
 }
 
 // watchTLS makes cfg note a request for a client certificate. TLS 1.3 reports a

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -52,6 +53,8 @@ func (f *Factory) check(ctx context.Context) error {
 	}
 	best, failed := f.survey(ctx, advertised, f.patience.followUp)
 	switch {
+	case best.err == nil && !reflect.DeepEqual(best.cluster.ClusterID, seed.cluster.ClusterID):
+		return fmt.Errorf("reached Kafka at %s, but it advertises %s, where another cluster answers; correct the broker's advertised.listeners", seed.addr, best.addr)
 	case best.err == nil:
 		for _, v := range failed {
 			f.log.Warn("a Kafka broker cannot be used; it is down, or its advertised.listeners is wrong", "address", v.addr, "error", v.err)

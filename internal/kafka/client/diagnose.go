@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-stream/millrace/kafka"
 )
 
 // diagnose tries addr once. Brokers answer most mistakes by hanging up, so the
@@ -19,16 +21,15 @@ import (
 func (f *Factory) diagnose(ctx context.Context, addr string) verdict {
 	a := try(ctx, f.patience.attempt, addr, f.dialer, f.mechanisms, brokersRequest())
 	v := verdict{addr: addr, cause: a.err}
-	connect, unconnected := errors.AsType[connectError](a.err)
 	switch {
 	case a.err == nil:
 		v.kind, v.cluster = works, a.response.(*kmsg.MetadataResponse)
 		if len(v.cluster.Brokers) == 0 {
 			v.kind, v.err = unready, errors.New("the cluster lists no live broker; wait for it to start")
 		}
-	case unconnected:
-		v.kind, v.cause, v.err = absent, connect.error, explainConnect(connect.error)
-	case a.reached == connecting:
+	case a.reached == dialing:
+		v.kind, v.err = absent, explainConnect(a.err)
+	case a.reached == connected:
 		v.kind, v.err = f.explainGreeting(ctx, addr, a)
 	default:
 		v.kind, v.err = f.explainLogin(ctx, addr, a)
@@ -69,12 +70,12 @@ func (f *Factory) explainGreeting(ctx context.Context, addr string, a attempt) (
 	case f.dialer.tlsConfig == nil:
 		other.tlsConfig = func() *tls.Config { return new(tls.Config) }
 		b := try(ctx, f.patience.followUp, addr, other, nil, kmsg.NewPtrApiVersionsRequest())
-		if b.reached > connecting || b.certificateAsked || isAlert(b.err) || is[*tls.CertificateVerificationError](b.err) {
+		if b.reached >= greeted || b.certificateAsked || isAlert(b.err) || is[*tls.CertificateVerificationError](b.err) {
 			return mismatch, errors.New("it expects TLS; set tls.enabled, or tls.ca-file if its authority is a private one")
 		}
 	default:
 		other.tlsConfig = nil
-		if b := try(ctx, f.patience.followUp, addr, other, nil, kmsg.NewPtrApiVersionsRequest()); b.reached > connecting {
+		if b := try(ctx, f.patience.followUp, addr, other, nil, kmsg.NewPtrApiVersionsRequest()); b.reached >= greeted {
 			return mismatch, errors.New("the broker does not use TLS on this port; remove the tls settings, or use its TLS port")
 		}
 		if a.certificateSent && !timedOut(a.err) {
@@ -108,9 +109,9 @@ func (f *Factory) explainLogin(ctx context.Context, addr string, a attempt) (ver
 
 func credentialsOf(mechanism string) string {
 	switch {
-	case mechanism == "PLAIN" || strings.HasPrefix(mechanism, "SCRAM"):
+	case mechanism == kafka.Plain || strings.HasPrefix(mechanism, "SCRAM"):
 		return "sasl.username and the password"
-	case mechanism == "OAUTHBEARER":
+	case mechanism == kafka.OAuthBearer:
 		return "the token's expiry, issuer and audience"
 	default:
 		return "the credentials, and that they are allowed to connect"

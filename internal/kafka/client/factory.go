@@ -45,6 +45,7 @@ type Factory struct {
 // that cfg names, and opens no connection.
 func NewFactory(cfg Config) (*Factory, error) {
 	f := &Factory{log: cmp.Or(cfg.Logger, slog.Default()), patience: defaultPatience}
+	f.dialer.transport = new(net.Dialer).DialContext
 	var seedsErr, tlsErr, saslErr error
 	f.seeds, seedsErr = parseSeeds(cfg.Brokers)
 	f.dialer.tlsConfig, tlsErr = newTLS(cfg.TLS, f.log)
@@ -88,29 +89,17 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 
 // dialer layers TLS over any transport, which franz-go's own options cannot do.
 type dialer struct {
-	transport dialFunc           // nil means TCP
+	transport dialFunc
 	tlsConfig func() *tls.Config // nil means plaintext; each result is the caller's own
 	timeout   time.Duration      // zero means 10 s
 }
 
-// connectError marks a failure to connect at all, as against one in TLS.
-type connectError struct{ error }
-
-func (e connectError) Unwrap() error { return e.error }
-
 func (d dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.timeout, 10*time.Second))
 	defer cancel()
-	transport := d.transport
-	if transport == nil {
-		transport = new(net.Dialer).DialContext
-	}
-	conn, err := transport(ctx, network, addr)
-	if err != nil {
-		return nil, connectError{err}
-	}
-	if d.tlsConfig == nil {
-		return conn, nil
+	conn, err := d.transport(ctx, network, addr)
+	if err != nil || d.tlsConfig == nil {
+		return conn, err
 	}
 	secured, err := d.handshake(ctx, conn, addr)
 	if err != nil {

@@ -25,7 +25,8 @@ func tokenSource(s kafka.SASL, log *slog.Logger) (credentialSource, error) {
 		return nil, errors.New("sasl: OAUTHBEARER needs exactly one of sasl.token, sasl.token-file and the sasl.oauth settings")
 	}
 	if !hasToken {
-		return newTokenGrant(s.OAuth, log)
+		grant, err := newTokenGrant(s.OAuth, log)
+		return grant.credentials, err
 	}
 	token, err := secretFrom("sasl.token", s.Token, s.TokenFile, log)
 	return func(context.Context) (kafka.Credentials, error) {
@@ -46,7 +47,7 @@ type tokenGrant struct {
 	renewAt, expires time.Time
 }
 
-func newTokenGrant(o kafka.OAuth, log *slog.Logger) (credentialSource, error) {
+func newTokenGrant(o kafka.OAuth, log *slog.Logger) (*tokenGrant, error) {
 	var urlErr, idErr error
 	if u, err := url.Parse(o.TokenURL); err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" {
 		urlErr = errors.New("sasl.oauth.token-url: must be the provider's token endpoint, such as https://login.example.com/oauth2/token")
@@ -55,8 +56,7 @@ func newTokenGrant(o kafka.OAuth, log *slog.Logger) (credentialSource, error) {
 		idErr = errors.New("sasl.oauth.client-id: missing; the provider needs it to issue a token")
 	}
 	secret, secretErr := secretFrom("sasl.oauth.client-secret", o.ClientSecret, o.ClientSecretFile, log)
-	grant := &tokenGrant{settings: o, secret: secret, log: log}
-	return grant.credentials, errors.Join(urlErr, idErr, secretErr)
+	return &tokenGrant{settings: o, secret: secret, log: log}, errors.Join(urlErr, idErr, secretErr)
 }
 
 func (g *tokenGrant) credentials(ctx context.Context) (kafka.Credentials, error) {

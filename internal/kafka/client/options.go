@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -84,7 +85,9 @@ func (f *Factory) adopt(options []kgo.Opt) error {
 			if hasSASL {
 				refuse("kgo.SASL and the sasl settings are both given; keep one")
 			}
-			f.mechanisms = append(f.mechanisms, optionValue[[]sasl.Mechanism](opt, name)...)
+			for _, mechanism := range optionValue[[]sasl.Mechanism](opt, name) {
+				f.mechanisms = append(f.mechanisms, sharedMechanism{mechanism})
+			}
 		default:
 			if slices.Contains(harmless, name) {
 				f.options = append(f.options, opt)
@@ -99,6 +102,10 @@ func (f *Factory) adopt(options []kgo.Opt) error {
 	}
 	return errors.Join(problems...)
 }
+
+// sharedMechanism hides a mechanism's Close method, which the first client to
+// close would call while the others still need it.
+type sharedMechanism struct{ sasl.Mechanism }
 
 func reason(name string, opt kgo.Opt) string {
 	for _, r := range reasons {
@@ -136,12 +143,14 @@ func optionName(opt kgo.Opt) string {
 	return match[1]
 }
 
-// optionValue reads the argument of opt back from a client that never dials.
+// optionValue reads the argument of opt back from a client that is born stopped,
+// and so never dials. Closing that client would close the user's mechanisms.
 func optionValue[T any](opt kgo.Opt, name string) T {
-	probe, err := kgo.NewClient(opt, kgo.DisableClientMetrics())
+	stopped, stop := context.WithCancel(context.Background())
+	stop()
+	probe, err := kgo.NewClient(opt, kgo.WithContext(stopped))
 	if err != nil {
 		panic(fmt.Sprintf("client: kgo.%s is invalid by itself: %v", name, err))
 	}
-	defer probe.Close()
 	return probe.OptValue(name).(T)
 }
