@@ -46,7 +46,7 @@ func startKafka(ctx context.Context, root, dir string) (c cluster, stop func() e
 }
 
 func (c cluster) client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(c.brokers, ",")...), kgo.MetadataMinAge(100*time.Millisecond))...)
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(c.brokers, ",")...))...)
 }
 
 func createTopics(ctx context.Context, admin *kadm.Client, topics ...string) error {
@@ -100,6 +100,8 @@ func (c cluster) loader(j job) (loader, error) {
 		kgo.ProducerBatchMaxBytes(512<<10),
 		kgo.ProducerLinger(time.Second),
 		kgo.MaxBufferedRecords(200_000),
+		// The topic is new, so the first metadata may not have it.
+		kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.UnknownTopicRetries(100),
 	)
 	return loader{client}, err

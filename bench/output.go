@@ -11,7 +11,7 @@ import (
 )
 
 // watchEvery is the clock's resolution.
-const watchEvery = 20 * time.Millisecond
+const watchEvery = 25 * time.Millisecond
 
 // output follows a run's output topic. Watching its last stable offsets is
 // cheap and goes on while the engine works. Reading it is not, so in the timed

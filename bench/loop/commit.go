@@ -25,8 +25,10 @@ type epoch struct {
 	encoder *json.Encoder
 }
 
-func newEpoch(topic string) *epoch {
-	e := &epoch{topic: topic, offsets: map[int32]int64{}}
+func newEpoch(cfg config) *epoch {
+	room := 2 * cfg.epochRecords // an epoch is sealed only between polls
+	e := &epoch{topic: cfg.output, records: make([]kgo.Record, 0, room), offsets: map[int32]int64{}}
+	e.arena.Grow(room * 128)
 	e.encoder = json.NewEncoder(&e.arena)
 	e.encoder.SetEscapeHTML(false)
 	return e
@@ -67,6 +69,7 @@ func newCommitter(cfg config, worker int) (*committer, error) {
 		kgo.MaxVersions(versions),
 		kgo.TransactionalID(c.id),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 2 * time.Millisecond }),
 		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
 		kgo.ProducerBatchCompression(kgo.SnappyCompression()),
 		kgo.ProducerLinger(time.Second), // Flush ends it

@@ -57,7 +57,7 @@ func work(ctx context.Context, cfg config, worker int, partitions []int32, j job
 	sealed := make(chan *epoch)
 	go func() { fail(c.run(ctx, sealed)) }()
 
-	open, spare := newEpoch(cfg.output), newEpoch(cfg.output)
+	open, spare := newEpoch(cfg), newEpoch(cfg)
 	in := reader{job: j, next: map[int32]int64{}, behind: map[int32]bool{}}
 	opened := time.Now()
 	for {

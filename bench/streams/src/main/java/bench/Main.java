@@ -57,7 +57,8 @@ public final class Main {
     p.put("producer.batch.size", String.valueOf(512 << 10));
     p.put("producer.linger.ms", "100");
     p.put("producer.buffer.memory", String.valueOf(128 << 20));
-    p.put("producer.compression.type", "snappy");
+    // On loopback, snappy costs the stream threads more than it saves.
+    p.put("producer.compression.type", "none");
     p.put("producer.transaction.timeout.ms", "60000");
     // The kernel sizes the socket buffers; Kafka's defaults are far smaller than a batch.
     p.put("receive.buffer.bytes", "-1");
