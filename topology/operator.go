@@ -1,0 +1,117 @@
+package topology
+
+import (
+	"errors"
+
+	"github.com/millrace-stream/millrace/internal/deepcopy"
+	"github.com/millrace-stream/millrace/internal/graph"
+	"github.com/millrace-stream/millrace/internal/record"
+)
+
+// Emit takes one record. It must not change *m: pass on a changed copy instead.
+//
+// An error stops the instance and nothing of the epoch is committed. Return the
+// errors that a later Emit gives; use [Reject] for a record that is just bad.
+type Emit[T any] func(m *Meta, value T) error
+
+// Operator is a node of the graph. It has any number of inputs, outputs and
+// pieces of state, which are declared while the topology is built and opened
+// once for each task.
+type Operator struct{ node *graph.Node }
+
+// NewOperator adds an operator. Its kind, such as "Map", shows in plans and
+// errors. Its name identifies its state, and may be empty if it has none.
+func NewOperator(t *Topology, kind, name string) Operator {
+	return Operator{(*graph.Graph)(t).Add(kind, name)}
+}
+
+// Fail reports a mistake in the operator's settings. Start-up lists all of them.
+func (o Operator) Fail(err error) { o.node.Fail(err) }
+
+// Read makes a stream an input of the operator. Each task calls open once, and
+// passes the stream's records to the function that it returns. Variables
+// declared in open therefore belong to one task, and need no lock.
+func Read[T any](o Operator, in Stream[T], open func(Task) Emit[T]) {
+	if (*graph.Graph)(in.Topology()) != o.node.Graph {
+		o.Fail(errors.New("its input belongs to another topology"))
+		return
+	}
+	input := &graph.Input{Node: o.node, From: in.out, Open: func(rt graph.Runtime) any { return open(o.task(rt)) }}
+	o.node.Inputs = append(o.node.Inputs, input)
+	in.out.Readers = append(in.out.Readers, input)
+}
+
+// ReadTopic makes a Kafka topic an input of the operator, as [Read] does for a
+// stream. A null value is nil. Values are never reused, and must not be changed.
+func ReadTopic(o Operator, topic string, open func(Task) Emit[[]byte]) {
+	o.node.Sources = append(o.node.Sources, &graph.Source{Topic: topic, Open: func(rt graph.Runtime) func(*record.Meta, []byte) error {
+		task := o.task(rt)
+		handle, m := open(task), new(Meta)
+		return func(r *record.Meta, value []byte) error {
+			m.r, task.cursor.Node = *r, o.node
+			return handle(m, value)
+		}
+	}})
+}
+
+// Port is an output of an operator.
+type Port[T any] struct{ open func(Task) Emit[T] }
+
+// Open returns the function that writes to the port in one task.
+func (p Port[T]) Open(t Task) Emit[T] { return p.open(t) }
+
+// Write gives the operator an output, and returns it with the stream that it feeds.
+func Write[T any](o Operator) (Port[T], Stream[T]) {
+	out := &graph.Output{Node: o.node}
+	o.node.Outputs = append(o.node.Outputs, out)
+	return Port[T]{func(t Task) Emit[T] {
+		return t.rt.PerTask(out, func() any { return connect[T](t, out.Readers) }).(Emit[T])
+	}}, Stream[T]{out}
+}
+
+// connect chains an output to its readers.
+func connect[T any](t Task, readers []*graph.Input) Emit[T] {
+	if len(readers) == 0 {
+		return func(*Meta, T) error { return nil }
+	}
+	cursor, writer, reader := t.cursor, t.node, readers[0].Node
+	handle := readers[0].Open(t.rt).(Emit[T])
+	first := func(m *Meta, v T) error {
+		cursor.Node = reader
+		if err := handle(m, v); err != nil {
+			return err
+		}
+		cursor.Node = writer
+		return nil
+	}
+	if len(readers) == 1 {
+		return first
+	}
+	others, isolate, own := connect[T](t, readers[1:]), deepcopy.Isolator[T](), new(T)
+	return func(m *Meta, v T) error {
+		*own = v
+		if isolate != nil {
+			isolate(own)
+		}
+		if err := first(m, *own); err != nil {
+			return err
+		}
+		return others(m, v)
+	}
+}
+
+// WriteTopic gives the operator an output to a Kafka topic. A nil value is
+// null. The port copies what it is given, and dead-letters a record that the
+// topic would refuse.
+func WriteTopic(o Operator, topic string) Port[[]byte] {
+	o.node.Sinks = append(o.node.Sinks, topic)
+	return Port[[]byte]{func(t Task) Emit[[]byte] {
+		send := t.rt.Sink(topic)
+		return func(m *Meta, value []byte) error {
+			if err := send(&m.r, value); err != nil {
+				Reject(t, m, value, Unwritable, err)
+			}
+			return nil
+		}
+	}}
+}
