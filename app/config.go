@@ -58,6 +58,10 @@ type Config struct {
 	// silent before it stops holding windows open. The default is 10 s.
 	IdleTimeout time.Duration
 
+	// StopTimeout is how long a stop may take to commit and hand over before the
+	// instance gives up and ends as if it had crashed. The default is 20 s.
+	StopTimeout time.Duration
+
 	// ReplicationFactor is the number of copies of each internal topic. The
 	// default is three, or as many as the cluster has brokers if that is fewer.
 	ReplicationFactor int
@@ -96,6 +100,7 @@ func (c Config) resolve() (Config, error) {
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, settings.DefaultSessionTimeout)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, settings.DefaultTransactionTimeout)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, settings.DefaultIdleTimeout)
+	c.StopTimeout = cmp.Or(c.StopTimeout, settings.DefaultStopTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Memory == 0 {
 		c.Memory = defaultMemory(memlimit.FromCgroup, memlimit.FromSystem)
@@ -115,11 +120,16 @@ func (c Config) resolve() (Config, error) {
 	}
 	timeout("session-timeout", c.SessionTimeout)
 	timeout("transaction-timeout", c.TransactionTimeout)
+	timeout("stop-timeout", c.StopTimeout)
 	require(c.IdleTimeout >= time.Millisecond, "idle-timeout: %v is too short; use at least 1ms", c.IdleTimeout)
 	require(c.ReplicationFactor >= 0 && c.ReplicationFactor <= math.MaxInt16,
 		"replication-factor: %d is out of range; use 1 up to the number of brokers", c.ReplicationFactor)
-	_, err := client.NewFactory(client.Config{Brokers: c.Brokers, TLS: c.TLS, SASL: c.SASL, Options: c.ClientOptions, Logger: c.Logger})
+	_, err := client.NewFactory(c.client())
 	return c, errors.Join(append(problems, err)...)
+}
+
+func (c Config) client() client.Config {
+	return client.Config{Brokers: c.Brokers, TLS: c.TLS, SASL: c.SASL, Options: c.ClientOptions, Logger: c.Logger}
 }
 
 func defaultStateDir() string {
@@ -170,6 +180,7 @@ func loadMain(defaultAppID string, args, environ []string, help io.Writer) (main
 			SessionTimeout:     v.SessionTimeout,
 			TransactionTimeout: v.TransactionTimeout,
 			IdleTimeout:        v.IdleTimeout,
+			StopTimeout:        v.StopTimeout,
 			ReplicationFactor:  v.ReplicationFactor,
 			TLS:                v.TLS,
 			SASL:               v.SASL,

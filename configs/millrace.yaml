@@ -23,6 +23,7 @@ memory: # such as 512MB or 2GiB; default: the container's limit, or a quarter of
 session-timeout: 10s # a silent instance loses its tasks after this
 transaction-timeout: 10s # the brokers abort a commit that takes longer
 idle-timeout: 10s # a drained, silent source partition stops holding windows open
+stop-timeout: 20s # a stop that takes longer ends as a crash would
 
 replication-factor: # of internal topics; default: 3, or as many as there are brokers
 

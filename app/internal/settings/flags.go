@@ -85,7 +85,7 @@ func (l *loader) sift(set *pflag.FlagSet, args []string) (good []string) {
 func usage(program string, table []setting) string {
 	var b strings.Builder
 	row := func(flag, help string) {
-		const indent, width = 38, 100
+		const indent, width = 40, 100
 		line := fmt.Sprintf("  %-*s", indent-3, flag)
 		for word := range strings.FieldsSeq(help) {
 			if len(line)+1+len(word) > width {

@@ -31,7 +31,7 @@ func parseYAML(data []byte) (*node, error) {
 		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
 			return nil, errors.New("a value starts with * but names no anchor; put it in quotes")
 		case err != nil:
-			return nil, fmt.Errorf("%w; indent with spaces, and put values with punctuation in quotes", err)
+			return nil, fmt.Errorf("%w; use plain spaces (no tabs or no-break spaces), and put values with punctuation in quotes", err)
 		}
 		next, err := fromYAML(document.Content[0], &budget, 0)
 		switch {
@@ -140,7 +140,7 @@ func parseTOML(data []byte) (*node, error) {
 	err := toml.Unmarshal(data, &root)
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
-		return nil, fmt.Errorf("line %d is not valid TOML; text, durations and sizes go in quotes", line)
+		return nil, fmt.Errorf("line %d is not valid TOML; write key = value with plain spaces, and put text, durations and sizes in quotes", line)
 	}
 	if err != nil { // a repeated key
 		return nil, err

@@ -13,6 +13,7 @@ const (
 	DefaultSessionTimeout     = 10 * time.Second
 	DefaultTransactionTimeout = 10 * time.Second
 	DefaultIdleTimeout        = 10 * time.Second
+	DefaultStopTimeout        = 20 * time.Second
 )
 
 // Values are the settings of a program. Those that package app has a default for
@@ -26,6 +27,7 @@ type Values struct {
 	SessionTimeout     time.Duration
 	TransactionTimeout time.Duration
 	IdleTimeout        time.Duration
+	StopTimeout        time.Duration
 	ReplicationFactor  int
 	TLS                kafka.TLS
 	SASL               kafka.SASL
@@ -69,6 +71,7 @@ func table(v *Values) []setting {
 		{"session-timeout", duration(&v.SessionTimeout), DefaultSessionTimeout.String(), "how long a silent instance keeps its tasks"},
 		{"transaction-timeout", duration(&v.TransactionTimeout), DefaultTransactionTimeout.String(), "how long a commit may take before the brokers abort it"},
 		{"idle-timeout", duration(&v.IdleTimeout), DefaultIdleTimeout.String(), "how long a drained source partition is silent before it stops holding windows open"},
+		{"stop-timeout", duration(&v.StopTimeout), DefaultStopTimeout.String(), "how long a stop may take to commit and hand over"},
 		{"replication-factor", count(&v.ReplicationFactor), "3, or as many as there are brokers", "copies of each internal topic"},
 		{"http", listener(&v.HTTP), "127.0.0.1:0", "address for health checks and metrics, or off"},
 		{"log-level", level(&v.LogLevel), "info", "least level logged: debug, info, warn or error"},

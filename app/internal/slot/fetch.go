@@ -1,0 +1,139 @@
+package slot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-stream/millrace/app/internal/task"
+	"github.com/millrace-stream/millrace/internal/kafka/outage"
+	"github.com/millrace-stream/millrace/internal/kafka/topics"
+)
+
+// input is a partition that a running task reads.
+type input struct {
+	*task.Input
+	committed int64     // the offset as of the last commit
+	activeAt  time.Time // when it was opened or last gave a record
+	idle      bool
+}
+
+// fetched is records of one partition that wait for their turn.
+type fetched struct {
+	input   *input
+	records []*kgo.Record
+}
+
+func (s *Slot) newConsumer() (*kgo.Client, error) {
+	return s.Clients.New(s.id,
+		[]kgo.Opt{
+			kgo.FetchMaxBytes(s.FetchBytes),
+			kgo.FetchMaxPartitionBytes(min(s.FetchBytes, 1<<20)),
+			kgo.FetchMaxWait(250 * time.Millisecond), // a new task's first fetch waits for the one in flight
+		},
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), // trimmed input is an error, never a jump
+		kgo.KeepControlRecords(),
+	)
+}
+
+// consume starts fetching a task's inputs.
+func (s *Slot) consume(t *task.Task) {
+	offsets := map[string]map[int32]kgo.Offset{}
+	for _, in := range t.Inputs {
+		s.inputs[in.Partition] = &input{Input: in, committed: in.Offset, activeAt: time.Now()}
+		if offsets[in.Partition.Topic] == nil {
+			offsets[in.Partition.Topic] = map[int32]kgo.Offset{}
+		}
+		offsets[in.Partition.Topic][in.Partition.Index] = kgo.NewOffset().At(in.Offset).WithEpoch(in.LeaderEpoch)
+	}
+	s.consumer.AddConsumePartitions(offsets)
+}
+
+// unconsume stops fetching the inputs of tasks, and drops what was fetched.
+func (s *Slot) unconsume(tasks []*task.Task) {
+	partitions := map[string][]int32{}
+	for _, t := range tasks {
+		for _, in := range t.Inputs {
+			delete(s.inputs, in.Partition)
+			partitions[in.Partition.Topic] = append(partitions[in.Partition.Topic], in.Partition.Index)
+		}
+	}
+	s.consumer.RemoveConsumePartitions(partitions)
+	var kept []fetched
+	for _, f := range s.queue {
+		if s.inputs[f.input.Partition] != nil {
+			kept = append(kept, f)
+		}
+	}
+	s.queue = kept
+}
+
+// poll waits for input, mail or the deadline.
+func (s *Slot) poll(deadline time.Time) (failure error) {
+	s.busySince.Store(0)
+	ctx, cancel := s.mail.untilMail(s.abandon, deadline)
+	defer cancel()
+	s.consumer.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
+		in := s.inputs[topics.Partition{Topic: p.Topic, Index: p.Partition}]
+		if n := len(p.Records); n > 0 && in != nil {
+			s.behind = s.behind && len(s.queue) > 0 || p.Records[n-1].Offset+1 < p.LastStableOffset
+			s.queue = append(s.queue, fetched{in, p.Records})
+		}
+		if p.Err != nil && failure == nil && !errors.Is(p.Err, context.Canceled) && !errors.Is(p.Err, context.DeadlineExceeded) {
+			failure = s.fetchFailed(ctx, in, p)
+		}
+	})
+	return failure
+}
+
+func (s *Slot) fetchFailed(ctx context.Context, in *input, p kgo.FetchTopicPartition) error {
+	partition := topics.Partition{Topic: p.Topic, Index: p.Partition}
+	err := fmt.Errorf("read %v: %w", partition, topics.Explain(p.Err))
+	_, truncated := errors.AsType[*kgo.ErrDataLoss](p.Err)
+	_, oversized := errors.AsType[*kgo.ErrDecompressTooLarge](p.Err)
+	switch {
+	case truncated || errors.Is(p.Err, kerr.OffsetOutOfRange) && in != nil:
+		return s.outOfRange(in, err)
+	case outage.Is(p.Err) && !oversized:
+		s.report(err) // if the topic is gone, the monitor will say so
+		outage.Sleep(ctx, 20*time.Millisecond)
+		return nil
+	}
+	return err
+}
+
+// outOfRange explains input that the brokers no longer have.
+func (s *Slot) outOfRange(in *input, cause error) error {
+	wayOut := "start afresh under another application id"
+	if s.Job.Plan.Plain() {
+		wayOut = "to go on without them, reset the offsets of group " + s.Job.ID
+	}
+	if in != nil {
+		ctx, cancel := context.WithTimeout(s.abandon, 5*time.Second)
+		defer cancel()
+		if start, err := topics.NewAdmin(s.Admin).Start(ctx, in.Partition); err == nil && start > in.Offset {
+			return fmt.Errorf("%v now starts at offset %d, so the %d offsets from %d on were deleted before the job had read them: %s",
+				in.Partition, start, start-in.Offset, in.Offset, wayOut)
+		}
+	}
+	return fmt.Errorf("the brokers have lost records that the job has read: %s: %w", wayOut, cause)
+}
+
+// process runs a stride of the records that wait.
+func (s *Slot) process(now time.Time) error {
+	f := &s.queue[0]
+	in, before := f.input, f.input.Records
+	n, err := in.Process(f.records[:min(stride, len(f.records))])
+	if in.Records > before {
+		in.activeAt, in.idle = now, false
+	}
+	if f.records = f.records[n:]; len(f.records) == 0 {
+		*f, s.queue = fetched{}, s.queue[1:]
+	}
+	return err
+}
