@@ -133,9 +133,9 @@ func (c *copier) slice(s *step, h *sliceHeader) {
 		h.data = to
 		return
 	}
-	// Growing a full slice moves it to new memory, in one allocation.
-	valueAt(s.typ, unsafe.Pointer(h)).Grow(1)
-	h.cap = h.len
+	fresh := reflect.MakeSlice(s.typ, h.len, h.len)
+	reflect.Copy(fresh, valueAt(s.typ, unsafe.Pointer(h)))
+	h.data = fresh.UnsafePointer()
 	if len(s.elem.steps) > 0 {
 		c.remember(from, h.data)
 		c.elements(s.elem, h.data, h.len)
