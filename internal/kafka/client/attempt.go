@@ -133,25 +133,28 @@ func (w *witness) watchTransport(transport dialFunc) dialFunc {
 // watchTLS makes cfg note a request for a client certificate. TLS 1.3 reports a
 // missing one only after the handshake, and a reset can swallow the report.
 func (w *witness) watchTLS(cfg *tls.Config) *tls.Config {
-	choose := cfg.GetClientCertificate
-	if choose == nil { // as crypto/tls chooses
-		choose = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			for _, cert := range cfg.Certificates {
-				if request.SupportsCertificate(&cert) == nil {
-					return &cert, nil
-				}
-			}
-			return new(tls.Certificate), nil
-		}
-	}
+	original := cfg.Clone()
 	cfg.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		cert, err := choose(request)
+		cert, err := chooseCertificate(original, request)
 		w.note(func(a *attempt) {
 			a.certificateAsked, a.certificateSent = true, cert != nil && len(cert.Certificate) > 0
 		})
 		return cert, err
 	}
 	return cfg
+}
+
+// chooseCertificate chooses as crypto/tls does.
+func chooseCertificate(cfg *tls.Config, request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	if cfg.GetClientCertificate != nil {
+		return cfg.GetClientCertificate(request)
+	}
+	for _, cert := range cfg.Certificates {
+		if request.SupportsCertificate(&cert) == nil {
+			return &cert, nil
+		}
+	}
+	return new(tls.Certificate), nil
 }
 
 type watchedMechanism struct {

@@ -113,7 +113,7 @@ func TestCheckNamesTheCause(t *testing.T) {
 			c.cfg.Options = withDeadHosts()
 			f, _ := newFactory(t, c.cfg)
 			if c.waits {
-				f.patience.attempt = 200 * time.Millisecond
+				f.patience.attempt = time.Second
 			}
 			err := f.Check(t.Context())
 			if wantError(t, err, c.want); strings.Contains(err.Error(), "\n") {

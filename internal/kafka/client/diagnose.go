@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 
@@ -104,7 +105,11 @@ func (f *Factory) explainLogin(ctx context.Context, addr string, a attempt) (ver
 	case a.reached == loggingIn:
 		return denied, fmt.Errorf("the broker refused the %s login (%w); check %s", a.mechanism, a.err, credentialsOf(a.mechanism))
 	}
-	return unready, fmt.Errorf("the broker did not describe its cluster (%w); check its log, and that this port is a listener for clients", a.err)
+	cause := a.err
+	if errors.Is(cause, io.EOF) {
+		cause = errors.New("it hung up") // franz-go would guess at SASL, which is ruled out above
+	}
+	return unready, fmt.Errorf("the broker did not describe its cluster (%w); check its log, and that this port is for clients, not controllers", cause)
 }
 
 func credentialsOf(mechanism string) string {
