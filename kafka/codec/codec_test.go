@@ -166,7 +166,7 @@ func TestBindRefusesUnfitTypes(t *testing.T) {
 
 	type fit struct {
 		order
-		*fit
+		*fit //nolint:unused // a struct that embeds itself must not hang Bind
 		sync.Mutex
 		Set  map[time.Time]struct{}
 		Call func() `json:"-"`
