@@ -1,8 +1,11 @@
 package statestore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/millrace-stream/millrace/internal/bincodec"
 	"github.com/millrace-stream/millrace/internal/deepcopy"
@@ -20,6 +23,7 @@ const (
 	logged                      // the changelog has a value
 	stored                      // the disk has a value, or will once the flush ends
 	recent                      // used since the eviction hand last passed
+	indexed                     // in the ordered index of a Timed or a Sorted
 
 	pinned = unflushed | flushing // dirty implies unflushed
 )
@@ -30,9 +34,23 @@ type cell[V any] struct {
 	flags flags
 }
 
+// owner is the Map, Timed or Sorted that a cache belongs to, which may keep an
+// index of the entries.
+type owner interface {
+	// evicting says that a fraction of the memory in use is about to be evicted.
+	evicting(fraction float64)
+	// evicted says that an entry with a value is about to be on disk only.
+	evicted(keytable.Index)
+	// tidied says that entries have gone. Unless moved is nil, the rest were
+	// renumbered, as by [keytable.Table.Shrink].
+	tidied(moved []keytable.Index)
+	indexBytes() int
+}
+
 // cache is the memory tier of one named piece of state.
 type cache[V any] struct {
 	store  *Store
+	owner  owner
 	name   string
 	prefix []byte
 	codec  *bincodec.Codec[V]
@@ -46,19 +64,28 @@ type cache[V any] struct {
 	heap                       int // the sum of cell.heap
 	hand                       keytable.Index
 
-	evicted func(key []byte) // a key with a value is now on disk only
-	tidied  func()           // entries have gone, and indexes may have changed
-
 	key, value []byte // scratch
 	copied     V
 }
 
-func (c *cache[V]) open(s *Store, name string, codec *bincodec.Codec[V]) {
-	c.store, c.name, c.prefix, c.codec = s, name, append([]byte(name), 0), codec
-	c.header = binary.AppendUvarint(nil, s.schemas.ID(codec.Schema()))
+// open returns the greatest key that the state has on disk, with its prefix, or nil.
+func (c *cache[V]) open(s *Store, o owner, name string, codec *bincodec.Codec[V]) (last []byte, err error) {
+	c.store, c.owner, c.name, c.prefix, c.codec = s, o, name, append([]byte(name), 0), codec
+	schema := s.schemas.ID(codec.Schema())
+	switch {
+	case name == "" || strings.Contains(name, "\x00"):
+		return nil, fmt.Errorf("state %q: give it a name that is not empty and has no zero byte", name)
+	case schema == 0: // its values would read as chunked
+		return nil, fmt.Errorf("state %q: the manifest lacks its schema %s: declare the state before the job starts", name, codec.Schema())
+	}
+	c.header = binary.AppendUvarint(nil, schema)
 	c.reader = schemas.NewReader(s.schemas, codec, bincodec.CopyStrings)
 	c.isolate, c.detach = deepcopy.Isolator[V](), deepcopy.Detacher[V]()
 	s.caches = append(s.caches, c)
+	if last, err = s.disk.Last(c.prefix, c.end()); err != nil {
+		return nil, c.failed(err)
+	}
+	return last, nil
 }
 
 // end is the first disk key after this state's.
@@ -88,6 +115,50 @@ func (c *cache[V]) find(key []byte, mayBeOnDisk bool) (keytable.Index, *cell[V],
 		return 0, nil, c.failed(err)
 	}
 	return i, e, nil
+}
+
+// peek is find for a caller that adds no value. The cell is nil if key has none.
+// Only an absence that took a read of the disk is remembered.
+func (c *cache[V]) peek(key []byte, mayBeOnDisk bool) (i keytable.Index, e *cell[V], err error) {
+	found := false
+	if mayBeOnDisk {
+		i, e, err = c.find(key, true)
+	} else if i, found = c.table.Find(key); found {
+		e = c.table.Value(i)
+		e.flags |= recent
+	}
+	if e == nil || e.flags&present == 0 {
+		return 0, nil, err
+	}
+	return i, e, nil
+}
+
+// loadRange brings in what the disk has from one key up to a disk key, but no more
+// than about limit entries or chunkSize bytes, and calls loaded for each that was
+// not in memory. It returns the key to go on from, or nil at the range's end.
+func (c *cache[V]) loadRange(from, end []byte, limit int, loaded func(keytable.Index)) (rest []byte, err error) {
+	full := c.heap + chunkSize
+	scanErr := c.store.disk.Scan(slices.Concat(c.prefix, from), end, func(diskKey, value []byte) bool {
+		key := diskKey[len(c.prefix):]
+		if limit--; limit < 0 || c.heap > full {
+			rest = slices.Clone(key)
+			return false
+		}
+		i, added := c.table.Put(key)
+		if !added { // memory is newer
+			return true
+		}
+		if err = c.load(c.table.Value(i), diskKey, value); err != nil {
+			c.drop(i)
+			return false
+		}
+		loaded(i)
+		return true
+	})
+	if err = cmp.Or(err, scanErr); err != nil {
+		return nil, c.failed(err)
+	}
+	return rest, nil
 }
 
 func (c *cache[V]) load(e *cell[V], diskKey, value []byte) error {
@@ -126,14 +197,12 @@ func (c *cache[V]) update(i keytable.Index, e *cell[V]) (had bool) {
 	return had
 }
 
-// take deletes an entry's value and returns it.
+// take deletes the value that an entry has, and returns it.
 func (c *cache[V]) take(i keytable.Index, e *cell[V]) (v V) {
-	if e.flags&present != 0 {
-		c.update(i, e)
-		c.weigh(e, 0)
-		e.flags &^= present
-		v, e.value = e.value, v
-	}
+	c.update(i, e)
+	c.weigh(e, 0)
+	e.flags &^= present
+	v, e.value = e.value, v
 	return v
 }
 
@@ -210,8 +279,9 @@ func (c *cache[V]) endFlush() {
 }
 
 // evict sweeps like a clock's hand, sparing once what was used since the last sweep.
-func (c *cache[V]) evict(bytes int) {
-	goal := c.bytes() - bytes
+func (c *cache[V]) evict(fraction float64) {
+	goal := int((1 - fraction) * float64(c.bytes()))
+	c.owner.evicting(fraction)
 	for n := 2 * int(c.table.Span()); n > 0 && c.bytes() > goal; n-- {
 		c.hand = (c.hand + 1) % c.table.Span()
 		if !c.table.Has(c.hand) {
@@ -223,7 +293,7 @@ func (c *cache[V]) evict(bytes int) {
 			e.flags &^= recent
 		default:
 			if e.flags&present != 0 {
-				c.evicted(c.table.Key(c.hand))
+				c.owner.evicted(c.hand)
 			}
 			c.drop(c.hand)
 		}
@@ -233,31 +303,19 @@ func (c *cache[V]) evict(bytes int) {
 
 // tidy gives memory back once most of the table stands empty.
 func (c *cache[V]) tidy() {
-	if int(c.table.Span()) > 4*c.table.Len()+256 {
-		old := c.table
-		c.table = keytable.Table[cell[V]]{}
-		move := func(i keytable.Index) keytable.Index {
-			j, _ := c.table.Put(old.Key(i))
-			*c.table.Value(j) = *old.Value(i)
-			return j
-		}
-		for i := range old.All() {
-			move(i)
-		}
+	moved := c.table.Shrink()
+	if moved != nil {
 		for _, list := range []*[]keytable.Index{&c.dirty, &c.unflushed, &c.flushing} {
-			moved := make([]keytable.Index, len(*list))
+			*list = append([]keytable.Index(nil), *list...)
 			for n, i := range *list {
-				moved[n] = move(i)
+				(*list)[n] = moved[i]
 			}
-			*list = moved
 		}
 	}
-	if c.tidied != nil {
-		c.tidied()
-	}
+	c.owner.tidied(moved)
 }
 
-func (c *cache[V]) bytes() int { return c.table.Bytes() + c.heap }
+func (c *cache[V]) bytes() int { return c.table.Bytes() + c.heap + c.owner.indexBytes() }
 
 func (c *cache[V]) usage() Usage {
 	total := c.bytes()

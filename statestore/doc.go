@@ -2,8 +2,8 @@
 // of Kafka: the runtime carries its changes to the changelog, and restores its
 // [Disk] from there.
 //
-// Operators use [Map] and [Timed], which package topology opens for them. The
-// rest is for the runtime.
+// Operators use [Map], [Timed] and [Sorted], which package topology opens for
+// them. The rest is for the runtime.
 //
 // # Tiers
 //
@@ -25,9 +25,11 @@
 //
 // The changelog and the disk hold the same keys and values:
 //
-//	key   = name 0x00 [time] canonicalKey   time: 8 bytes, big-endian, sign flipped
+//	key   = name 0x00 [time] canonicalKey [element]   time: 8 bytes, big-endian, sign flipped
 //	value = schemaID value | 0x00 chunks    both numbers are varints
 //	chunk = 0x00 'k' key index              index: 4 bytes, big-endian
+//
+// Only a Timed has the time, and only a Sorted the element.
 //
 // A value above 512 KiB is stored in chunks. Other keys that start with 0x00
 // belong to the runtime.

@@ -1,6 +1,9 @@
 package statestore
 
-import "github.com/millrace-stream/millrace/internal/bincodec"
+import (
+	"github.com/millrace-stream/millrace/internal/bincodec"
+	"github.com/millrace-stream/millrace/internal/keytable"
+)
 
 // Map holds one value per key. Keys are canonical: take them from
 // [github.com/millrace-stream/millrace/topology.Meta.StateKey].
@@ -14,20 +17,18 @@ type Map[V any] struct {
 // OpenMap returns the Map of the given name in a store.
 func OpenMap[V any](s *Store, name string, codec *bincodec.Codec[V]) (*Map[V], error) {
 	m := new(Map[V])
-	m.cache.open(s, name, codec)
-	m.cache.evicted = func([]byte) { m.spilled = true }
-	last, err := s.disk.Last(m.cache.prefix, m.cache.end())
+	last, err := m.cache.open(s, m, name, codec)
 	m.spilled = last != nil
 	return m, err
 }
 
 // Get returns a copy of the value of key.
 func (m *Map[V]) Get(key []byte) (v V, found bool, err error) {
-	_, e, err := m.cache.find(key, m.spilled)
-	if err != nil {
+	_, e, err := m.cache.peek(key, m.spilled)
+	if e == nil {
 		return v, false, err
 	}
-	return m.cache.copyOf(e.value), e.flags&present != 0, nil
+	return m.cache.copyOf(e.value), true, nil
 }
 
 // Update returns the value of key for changing in place, after adding a zero
@@ -52,9 +53,14 @@ func (m *Map[V]) Set(key []byte, v V) error {
 
 // Delete removes key.
 func (m *Map[V]) Delete(key []byte) error {
-	i, e, err := m.cache.find(key, m.spilled)
-	if err == nil {
+	i, e, err := m.cache.peek(key, m.spilled)
+	if e != nil {
 		m.cache.take(i, e)
 	}
 	return err
 }
+
+func (m *Map[V]) evicting(float64)        {}
+func (m *Map[V]) evicted(keytable.Index)  { m.spilled = true }
+func (m *Map[V]) tidied([]keytable.Index) {}
+func (m *Map[V]) indexBytes() int         { return 0 }

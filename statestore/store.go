@@ -18,7 +18,7 @@ type tier interface {
 	seal(put func(key, value []byte)) error
 	beginFlush(put func(key, value []byte)) error
 	endFlush()
-	evict(bytes int)
+	evict(fraction float64)
 	usage() Usage
 }
 
@@ -87,6 +87,6 @@ func (s *Store) Usage() (u Usage) {
 // that are on disk and were not used lately.
 func (s *Store) Evict(fraction float64) {
 	for _, c := range s.caches {
-		c.evict(int(fraction*float64(c.usage().Total)) + 1)
+		c.evict(fraction)
 	}
 }

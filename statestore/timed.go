@@ -3,6 +3,7 @@ package statestore
 import (
 	"bytes"
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/millrace-stream/millrace/internal/bincodec"
 	"github.com/millrace-stream/millrace/internal/keytable"
@@ -21,52 +22,72 @@ type Timed[V any] struct {
 	cache cache[V]
 	queue timeQueue // entries in memory, and some that have gone since
 
-	// Entries that are on disk only have times in [diskFirst, diskLast] and
-	// keys from diskFrom on. A scan starts there, so it does not wade through
-	// the tombstones of timers that have fired.
-	diskFirst, diskLast int64
-	diskFrom            []byte
+	// Entries that are on disk only have keys from diskFrom on and times up to
+	// diskLast; diskFrom is nil if there are none. A scan starts there, so it
+	// does not wade through the tombstones of timers that have fired.
+	diskFrom []byte
+	diskLast int64
 
 	key []byte // scratch
 }
 
 // OpenTimed returns the Timed of the given name in a store.
 func OpenTimed[V any](s *Store, name string, codec *bincodec.Codec[V]) (*Timed[V], error) {
-	t := &Timed[V]{diskFirst: record.Never, diskLast: record.NoTime}
-	t.cache.open(s, name, codec)
-	t.cache.evicted, t.cache.tidied = t.evicted, t.requeue
-	last, err := s.disk.Last(t.cache.prefix, t.cache.end())
+	t := &Timed[V]{diskLast: record.NoTime}
+	last, err := t.cache.open(s, t, name, codec)
 	if last != nil {
-		t.diskFirst, t.diskLast = record.NoTime, timeOf(last[len(t.cache.prefix):])
+		t.diskFrom, t.diskLast = AppendTime(nil, record.NoTime), Time(last[len(t.cache.prefix):])
 	}
 	return t, err
 }
 
-func timeOf(key []byte) int64 { return int64(binary.BigEndian.Uint64(key) ^ 1<<63) }
+// AppendTime appends eight bytes that sort as t does, for building the element
+// keys of a [Sorted].
+func AppendTime(dst []byte, t int64) []byte {
+	return binary.BigEndian.AppendUint64(dst, uint64(t)^1<<63)
+}
 
-func (t *Timed[V]) find(at int64, key []byte) (keytable.Index, *cell[V], error) {
-	t.key = append(binary.BigEndian.AppendUint64(t.key[:0], uint64(at)^1<<63), key...)
-	return t.cache.find(t.key, t.diskFirst <= at && at <= t.diskLast)
+// Time reads what [AppendTime] wrote at the start of b.
+func Time(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
+
+// locate returns the cache's key for a time and key.
+func (t *Timed[V]) locate(at int64, key []byte) (full []byte, mayBeOnDisk bool) {
+	t.key = append(AppendTime(t.key[:0], at), key...)
+	return t.key, t.diskFrom != nil && Time(t.diskFrom) <= at && at <= t.diskLast
+}
+
+// enqueue puts an entry in the queue, unless it is still there.
+func (t *Timed[V]) enqueue(i keytable.Index) {
+	if e := t.cache.table.Value(i); e.flags&indexed == 0 {
+		e.flags |= indexed
+		t.queue.push(queued{Time(t.cache.table.Key(i)), i})
+	}
+}
+
+// Get returns a copy of the value at a time and key.
+func (t *Timed[V]) Get(at int64, key []byte) (v V, found bool, err error) {
+	i, e, err := t.cache.peek(t.locate(at, key))
+	if e == nil {
+		return v, false, err
+	}
+	t.enqueue(i)
+	return t.cache.copyOf(e.value), true, nil
 }
 
 // Update returns the value at a time and key, as [Map.Update] does.
 func (t *Timed[V]) Update(at int64, key []byte) (v *V, found bool, err error) {
-	before := t.cache.table.Len()
-	i, e, err := t.find(at, key)
+	i, e, err := t.cache.find(t.locate(at, key))
 	if err != nil {
 		return nil, false, err
 	}
-	found = t.cache.update(i, e)
-	if loaded := t.cache.table.Len() > before; loaded || !found {
-		t.queue.push(queued{at, i})
-	}
-	return &e.value, found, nil
+	t.enqueue(i)
+	return &e.value, t.cache.update(i, e), nil
 }
 
 // Delete removes the value at a time and key.
 func (t *Timed[V]) Delete(at int64, key []byte) error {
-	i, e, err := t.find(at, key)
-	if err == nil {
+	i, e, err := t.cache.peek(t.locate(at, key))
+	if e != nil {
 		t.cache.take(i, e)
 	}
 	return err
@@ -75,19 +96,19 @@ func (t *Timed[V]) Delete(at int64, key []byte) error {
 // Next returns the earliest time that has a value, if it is not after limit.
 func (t *Timed[V]) Next(limit int64) (at int64, due bool, err error) {
 	for {
-		for len(t.queue) > 0 && !t.holds(t.queue[0]) {
-			t.queue.pop()
-		}
-		at = record.Never
-		if len(t.queue) > 0 {
+		t.skipGone()
+		at, queued := record.Never, len(t.queue) > 0
+		if queued {
 			at = t.queue[0].at
 		}
-		if t.diskFirst >= at || t.diskFirst > limit {
-			return at, len(t.queue) > 0 && at <= limit, nil
+		if t.diskFrom == nil || Time(t.diskFrom) > limit || queued && Time(t.diskFrom) >= at {
+			return at, queued && at <= limit, nil
 		}
-		if err := t.loadNext(); err != nil {
-			return 0, false, t.cache.failed(err)
+		rest, err := t.cache.loadRange(t.diskFrom, t.cache.end(), loadAhead, t.enqueue)
+		if err != nil {
+			return 0, false, err
 		}
+		t.diskFrom = rest
 	}
 }
 
@@ -95,55 +116,47 @@ func (t *Timed[V]) Next(limit int64) (at int64, due bool, err error) {
 // The key is returned in the memory of buf.
 func (t *Timed[V]) Pop(buf []byte) (key []byte, v V) {
 	i := t.queue.pop().index
-	return append(buf[:0], t.cache.table.Key(i)[8:]...), t.cache.take(i, t.cache.table.Value(i))
+	e := t.cache.table.Value(i)
+	e.flags &^= indexed
+	return append(buf[:0], t.cache.table.Key(i)[8:]...), t.cache.take(i, e)
 }
 
-func (t *Timed[V]) holds(q queued) bool {
-	table := &t.cache.table
-	return table.Has(q.index) && table.Value(q.index).flags&present != 0 && timeOf(table.Key(q.index)) == q.at
-}
-
-// loadNext brings the earliest entries that are on disk only into memory.
-func (t *Timed[V]) loadNext() (err error) {
-	c := &t.cache
-	from := append(bytes.Clone(c.prefix), t.diskFrom...)
-	t.diskFirst, t.diskFrom = record.Never, nil
-	entries, size := 0, 0
-	scanErr := c.store.disk.Scan(from, c.end(), func(diskKey, value []byte) bool {
-		key := diskKey[len(c.prefix):]
-		if entries == loadAhead || size > chunkSize {
-			t.diskFirst, t.diskFrom = timeOf(key), bytes.Clone(key)
-			return false
+// skipGone pops the queue until its first entry has a value.
+func (t *Timed[V]) skipGone() {
+	for table := &t.cache.table; len(t.queue) > 0; t.queue.pop() {
+		if q := t.queue[0]; table.Has(q.index) && Time(table.Key(q.index)) == q.at {
+			e := table.Value(q.index)
+			if e.flags&present != 0 {
+				return
+			}
+			e.flags &^= indexed
 		}
-		entries++
-		if i, added := c.table.Put(key); added { // otherwise memory is newer
-			e := c.table.Value(i)
-			err = c.load(e, diskKey, value)
-			size += int(e.heap)
-			t.queue.push(queued{timeOf(key), i})
-		}
-		return err == nil
-	})
-	if scanErr != nil {
-		return scanErr
 	}
-	return err
 }
 
-func (t *Timed[V]) evicted(key []byte) {
-	at := timeOf(key)
-	if at < t.diskFirst || at == t.diskFirst && bytes.Compare(key, t.diskFrom) < 0 {
-		t.diskFirst, t.diskFrom = at, append(t.diskFrom[:0], key...)
+func (t *Timed[V]) evicting(float64) {}
+
+func (t *Timed[V]) evicted(i keytable.Index) {
+	key := t.cache.table.Key(i)
+	if t.diskFrom == nil || bytes.Compare(key, t.diskFrom) < 0 {
+		t.diskFrom = append(t.diskFrom[:0], key...)
 	}
-	t.diskLast = max(t.diskLast, at)
+	t.diskLast = max(t.diskLast, Time(key))
 }
 
-func (t *Timed[V]) requeue() {
+// tidied rebuilds the queue if it is wrong, or mostly of entries that have gone.
+func (t *Timed[V]) tidied(moved []keytable.Index) {
 	table := &t.cache.table
+	if moved == nil && len(t.queue) <= 2*table.Len() {
+		return
+	}
 	t.queue = make(timeQueue, 0, table.Len())
 	for i := range table.All() {
-		if table.Value(i).flags&present != 0 {
-			t.queue.push(queued{timeOf(table.Key(i)), i})
+		e := table.Value(i)
+		if e.flags &^= indexed; e.flags&present != 0 {
+			t.enqueue(i)
 		}
 	}
 }
+
+func (t *Timed[V]) indexBytes() int { return t.cache.table.Len() * int(unsafe.Sizeof(queued{})) }

@@ -95,6 +95,16 @@ func (t *Table[V]) probe(key []byte) (pos, hash uint64) {
 	}
 }
 
+// Find returns the entry for key, if there is one.
+func (t *Table[V]) Find(key []byte) (i Index, found bool) {
+	if t.Len() == 0 {
+		return 0, false
+	}
+	pos, _ := t.probe(key)
+	s := t.slots[pos]
+	return Index(uint32(s)) - 1, s != 0
+}
+
 // Put returns the entry for key, adding one with a zero value if there is none.
 func (t *Table[V]) Put(key []byte) (i Index, added bool) {
 	if 2*t.Len() >= len(t.slots) {
@@ -176,6 +186,21 @@ func (t *Table[V]) packLongKeys() {
 			t.setKey(e, old[binary.LittleEndian.Uint64(e.key[:]):][:e.length])
 		}
 	}
+}
+
+// Shrink gives memory back if most of the table stands empty. That renumbers
+// the entries: it then returns the new index of each by its old one, else nil.
+func (t *Table[V]) Shrink() (moved []Index) {
+	if int(t.used) <= 4*t.Len()+2*pageSize {
+		return nil
+	}
+	old := *t
+	*t, moved = Table[V]{}, make([]Index, old.used)
+	for i := range old.All() {
+		moved[i], _ = t.Put(old.Key(i))
+		*t.Value(moved[i]) = *old.Value(i)
+	}
+	return moved
 }
 
 // Clear removes every entry. It keeps the memory unless little of it was in use.
