@@ -1,6 +1,10 @@
 package app
 
-import "github.com/millrace-stream/millrace/app/internal/task"
+import (
+	"time"
+
+	"github.com/millrace-stream/millrace/app/internal/task"
+)
 
 // budget is the memory setting, shared out. About two fifths are not given to
 // anything: the garbage collector needs room above what is live.
@@ -15,7 +19,7 @@ func shareOut(memory int64, slots int) budget {
 	return budget{
 		disk: memory / 8,
 		slot: task.Limits{
-			StateBytes: int(each / 4),
+			StateBytes: int(each / 4), AnnounceEvery: 100 * time.Millisecond,
 			// A slot has two epochs. Larger ones gain nothing, and fall out of the processor's cache.
 			EpochBytes: int(min(max(each/16, 256<<10), 16<<20)),
 		},

@@ -69,7 +69,7 @@ func (p program) runEmbedded(ctx context.Context, t *topology.Topology, cfg main
 	}
 
 	plan, _ := (*graph.Graph)(t).Compile() // run has checked it
-	if err := broker.CreateTopics(ctx, embeddedPartitions, slices.Concat(plan.Sources(), plan.Sinks())...); err != nil {
+	if err := broker.CreateTopics(ctx, embeddedPartitions, plan.NamedTopics()...); err != nil {
 		return unlessStopped(ctx, err)
 	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),
@@ -85,7 +85,7 @@ func (p program) runEmbedded(ctx context.Context, t *topology.Topology, cfg main
 	job, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	for _, s := range p.samples {
-		if !slices.Contains(plan.Sources(), s.topic) {
+		if !slices.ContainsFunc(plan.Sources(), func(source *graph.Topics) bool { return source.Matches(s.topic) }) {
 			return mistake{fmt.Errorf("there is sample input for topic %s, which the job does not read", s.topic)}
 		}
 		go func() { // not waited for: the sequence may be asleep

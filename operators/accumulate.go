@@ -27,8 +27,7 @@ func accumulate[T, A any](o topology.Operator, in Stream[T], state accumulators[
 		return func(m *Meta, v T) error {
 			if s.refuse != nil {
 				if cause, err := s.refuse(m); err != nil {
-					topology.Reject(t, m, v, cause, err)
-					return nil
+					return topology.Reject(t, m, v, cause, err)
 				}
 			}
 			acc, started, err := s.update(m)
@@ -45,10 +44,10 @@ func accumulate[T, A any](o topology.Operator, in Stream[T], state accumulators[
 }
 
 // rolling keeps one accumulator per key, and emits it when it changes.
-func rolling[A any](o topology.Operator, kind string, port topology.Port[A]) accumulators[A] {
+func rolling[A any](o topology.Operator, kind string, port func(topology.Task) topology.Emit[A]) accumulators[A] {
 	state := topology.KeepMap[A](o, "keys", "rolling "+kind)
 	return func(t topology.Task) taskAccumulators[A] {
-		keys, emit, own, copyOf := state.Open(t), port.Open(t), new(Meta), copier[A]()
+		keys, emit, own, copyOf := state.Open(t), port(t), new(Meta), copier[A]()
 		return taskAccumulators[A]{
 			update: func(m *Meta) (*A, bool, error) { return keys.Update(m.StateKey()) },
 			changed: func(m *Meta, acc A) error {
@@ -64,11 +63,11 @@ func rolling[A any](o topology.Operator, kind string, port topology.Port[A]) acc
 }
 
 // windowed keeps one accumulator per window and key, and emits it when the window closes.
-func windowed[A any](o topology.Operator, kind string, w Windows, port topology.Port[A]) accumulators[A] {
+func windowed[A any](o topology.Operator, kind string, w Windows, port func(topology.Task) topology.Emit[A]) accumulators[A] {
 	if err := w.check(); err != nil {
 		o.Fail(err)
 	}
-	state := topology.KeepTimed(o, "windows", fmt.Sprintf("%s over %v", kind, w), port.Open)
+	state := topology.KeepTimed(o, "windows", fmt.Sprintf("%s over %v", kind, w), topology.EventTime, port)
 	return func(t topology.Task) taskAccumulators[A] {
 		windows := state.Open(t)
 		return taskAccumulators[A]{

@@ -18,8 +18,15 @@ type Groups[G comparable, T any] interface{ groups() grouping[G, T] }
 type grouping[G comparable, T any] struct {
 	records  Stream[T]
 	exchange topology.Exchange
-	key      keyReader[G]
-	windows  *Windows // nil for a rolling aggregate
+	key      func() func(*Meta) (G, error) // opens, for one task, the way to a result's key
+	windows  *Windows                      // nil for a rolling aggregate
+}
+
+func (k Keyed[K, T]) groups() grouping[K, T] {
+	return grouping[K, T]{records: k.records, exchange: k.keys.Exchange, key: func() func(*Meta) (K, error) {
+		get := k.keys.Getter()
+		return func(m *Meta) (K, error) { return get(m.StateKey()) }
+	}}
 }
 
 // Number is a type that [Sum] can add.
@@ -105,6 +112,9 @@ func copier[T any]() func(T) T {
 // shuffle, and the state after it.
 func aggregate[G comparable, T, A any](in grouping[G, T], kind, name string, f folder[T, A]) Table[G, A] {
 	whole, partials := in.records, Stream[A]{}
+	if in.exchange.Settings().InPlace {
+		f.merge = nil // there is no shuffle to spare
+	}
 	if f.merge != nil {
 		whole, partials = combine(in, f)
 		partials = topology.Shuffle(partials, in.exchange, name+"/partials")
@@ -116,7 +126,17 @@ func aggregate[G comparable, T, A any](in grouping[G, T], kind, name string, f f
 	}
 
 	o := topology.NewOperator(whole.Topology(), kind, name)
-	port, results := topology.Write[A](o)
+	changes, results := topology.Write[Change[G, A]](o)
+	port := func(t topology.Task) topology.Emit[A] {
+		emit, keyOf := changes.Open(t), in.key()
+		return func(m *Meta, acc A) error {
+			key, err := keyOf(m)
+			if err != nil {
+				return err
+			}
+			return emit(m, Change[G, A]{Key: key, Value: acc})
+		}
+	}
 	var state accumulators[A]
 	if in.windows == nil {
 		state = rolling(o, kind, port)
@@ -129,5 +149,5 @@ func aggregate[G comparable, T, A any](in grouping[G, T], kind, name string, f f
 	if f.merge != nil {
 		accumulate(o, partials, state, merging(f.merge))
 	}
-	return Table[G, A]{in.key, results}
+	return Table[G, A]{changes: results, placed: in.windows == nil}
 }

@@ -71,7 +71,7 @@ func combine[G comparable, T, A any](in grouping[G, T], f folder[T, A]) (Stream[
 				}
 				return c.emit(&c.meta, p.acc)
 			}
-			if c.table.Len() >= maxPartials {
+			if c.table.Len() >= maxPartials || c.table.Bytes() > t.SpareBytes() {
 				return c.flush()
 			}
 			return nil

@@ -1,7 +1,7 @@
 // Package operators has the verbs of a job. Import it as op.
 //
-// The functions that a program passes in run concurrently, on one goroutine per
-// slot, but one at a time for any one partition or key. After a failure they
+// The functions that a program passes in run concurrently, on the goroutines of
+// slots and chains, but one at a time for any one partition or key. After a failure they
 // may run again for a record; only one run's results are ever committed. The
 // values that they are given are safe to keep. A panic stops the instance.
 //
@@ -16,6 +16,9 @@ type Stream[T any] = topology.Stream[T]
 
 // Meta is a record's key, headers, time and origin.
 type Meta = topology.Meta
+
+// Rejected is a record that an operator could not take.
+type Rejected = topology.Rejected
 
 // transform adds an operator with one input, one output and no state.
 func transform[T, U any](in Stream[T], kind string, open func(topology.Task, topology.Emit[U]) topology.Emit[T]) Stream[U] {

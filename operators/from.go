@@ -29,13 +29,12 @@ func From[T any](t *topology.Topology, topic string, opts ...SourceOption[T]) St
 	disorder, maxAhead := e.disorder.Milliseconds(), e.maxAhead.Milliseconds()
 
 	var values wire[T]
-	topology.ReadTopic(o, topic, func(task topology.Task) topology.Emit[[]byte] {
+	topology.ReadTopic(o, topology.Source{Topic: topic}, func(task topology.Task) topology.Emit[[]byte] {
 		emit, decode, own := port.Open(task), values.decoder(task), new(Meta)
 		return func(m *Meta, data []byte) error {
 			v, err := decode(data)
 			if err != nil {
-				topology.Reject(task, m, data, topology.Undecodable, err)
-				return nil
+				return topology.Reject(task, m, data, topology.Undecodable, err)
 			}
 			if eventTime != nil {
 				*own = *m
@@ -44,9 +43,8 @@ func From[T any](t *topology.Topology, topic string, opts ...SourceOption[T]) St
 			}
 			if at, ok := m.UnixMilli(); ok {
 				if at-task.Now() > maxAhead {
-					topology.Reject(task, m, data, topology.Future,
+					return topology.Reject(task, m, data, topology.Future,
 						fmt.Errorf("it is dated %s, more than %v ahead of the clock", m.Time().Format(time.RFC3339), e.maxAhead))
-					return nil
 				}
 				task.Promise(at - disorder)
 			}

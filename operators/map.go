@@ -19,8 +19,7 @@ func MapRecord[T, U any](in Stream[T], f func(*Meta, T) (U, error)) Stream[U] {
 			*own = *m
 			u, err := f(own, v)
 			if err != nil {
-				topology.Reject(t, m, v, topology.Refused, err)
-				return nil
+				return topology.Reject(t, m, v, topology.Refused, err)
 			}
 			return emit(own, u)
 		}

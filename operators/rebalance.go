@@ -7,7 +7,8 @@ import "github.com/millrace-stream/millrace/topology"
 // identifies its topic. Key, headers and time stay; order does not.
 func Rebalance[T any](in Stream[T], name string, opts ...ExchangeOption) Stream[T] {
 	o, x := topology.NewOperator(in.Topology(), "Rebalance", ""), exchangeOf(opts)
-	x.check(o, false)
+	x.check(o)
+	x.Name = name
 	local := link(o, in, func(_ topology.Task, emit topology.Emit[T]) topology.Emit[T] { return emit })
-	return topology.Shuffle(local, topology.RoundRobin(name, x.parallelism), name)
+	return topology.Shuffle(local, topology.NewExchange(x.ExchangeSettings), name)
 }

@@ -8,35 +8,88 @@ import (
 )
 
 // Table holds one value per key. It flows on as its changes: [To] writes them
-// with their key, which suits a compacted topic, and [Rows] makes a stream of them.
+// with their key, which suits a compacted topic, and [Rows] and [Changes] make a
+// stream of them.
 type Table[K comparable, V any] struct {
-	keyReader[K]
-	changes Stream[V]
+	changes Stream[Change[K, V]]
+	// exchange is how its changes are to be shuffled by key.
+	exchange topology.ExchangeSettings
+	// placed says that its stage is keyed by K, and that its changes have their
+	// state key. State for it can then be kept right there.
+	placed bool
 }
 
-// Records returns each new value, without its key.
-func (t Table[K, V]) Records() Stream[V] { return t.changes }
+// Change is a table's new value for a key, or the deletion of the key.
+type Change[K comparable, V any] struct {
+	Key     K    `json:"key"`
+	Value   V    `json:"value"`
+	Deleted bool `json:"deleted,omitempty"`
+}
 
-// Rows makes one record of each change of a table. Its Kafka key is the table's
-// key, in the default format.
+// Records returns each new value, as [Rows] would. It leaves deletions out.
+func (t Table[K, V]) Records() Stream[V] { return Rows(t, func(_ K, v V) V { return v }) }
+
+// StartNewChain is [topology.Operator.StartNewChain] on the operator that makes the table.
+func (t Table[K, V]) StartNewChain() Table[K, V] {
+	t.changes.StartNewChain()
+	return t
+}
+
+// DisableChaining is [topology.Operator.DisableChaining] on the operator that makes the table.
+func (t Table[K, V]) DisableChaining() Table[K, V] {
+	t.changes.DisableChaining()
+	return t
+}
+
+// SlotSharingGroup is [topology.Operator.SlotSharingGroup] on the operator that makes the table.
+func (t Table[K, V]) SlotSharingGroup(name string) Table[K, V] {
+	t.changes.SlotSharingGroup(name)
+	return t
+}
+
+// Rejected returns the records that the operator that makes the table rejects,
+// which then no longer go to the dead-letter topic.
+func (t Table[K, V]) Rejected() Stream[Rejected] { return t.changes.Rejected() }
+
+// byKey returns the table's changes keyed by its key, before any shuffle.
+func (t Table[K, V]) byKey() Keyed[K, Change[K, V]] {
+	return keyBy(t.changes, "KeyBy", t.exchange, func(c Change[K, V]) K { return c.Key })
+}
+
+// Rows makes one record of each new value of a table, and none of a deletion.
+// Its Kafka key is the table's key, in the default format.
 func Rows[K comparable, V, U any](in Table[K, V], f func(K, V) U) Stream[U] {
-	o := topology.NewOperator(in.changes.Topology(), "Rows", "")
+	return fromChanges(in, "Rows", func(c Change[K, V]) (u U, ok bool) {
+		if c.Deleted {
+			return u, false
+		}
+		return f(c.Key, c.Value), true
+	})
+}
+
+// Changes makes one record of each change of a table, deletions too. Its Kafka
+// key is the table's key, in the default format.
+func Changes[K comparable, V any](in Table[K, V]) Stream[Change[K, V]] {
+	return fromChanges(in, "Changes", func(c Change[K, V]) (Change[K, V], bool) { return c, true })
+}
+
+func fromChanges[K comparable, V, U any](in Table[K, V], kind string, f func(Change[K, V]) (U, bool)) Stream[U] {
+	o := topology.NewOperator(in.changes.Topology(), kind, "")
 	keys := wireFor[K](o, nil, "", true)
-	return link(o, in.changes, func(t topology.Task, emit topology.Emit[U]) topology.Emit[V] {
-		get, encode, own := in.keyReader(), keys.encoder(t), new(Meta)
-		return func(m *Meta, v V) error {
-			key, err := get(m)
+	return link(o, in.changes, func(t topology.Task, emit topology.Emit[U]) topology.Emit[Change[K, V]] {
+		encode, own := keys.encoder(t), new(Meta)
+		return func(m *Meta, c Change[K, V]) error {
+			key, err := encode(c.Key)
 			if err != nil {
-				return err
+				return topology.Reject(t, m, c, topology.Unwritable, fmt.Errorf("cannot encode its key: %w", err))
 			}
-			data, err := encode(key)
-			if err != nil {
-				topology.Reject(t, m, v, topology.Unwritable, fmt.Errorf("cannot encode its key: %w", err))
+			u, ok := f(c)
+			if !ok {
 				return nil
 			}
 			*own = *m
-			own.SetKey(bytes.Clone(data))
-			return emit(own, f(key, v))
+			own.SetKey(bytes.Clone(key))
+			return emit(own, u)
 		}
 	})
 }

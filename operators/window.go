@@ -59,9 +59,9 @@ func Window[K comparable, T any](in Keyed[K, T], w Windows) Windowed[K, T] {
 
 func (w Windowed[K, T]) groups() grouping[WindowKey[K], T] {
 	key := func() func(*Meta) (WindowKey[K], error) {
-		get := w.keyed.keyReader()
+		get := w.keyed.keys.Getter()
 		return func(m *Meta) (WindowKey[K], error) {
-			key, err := get(m)
+			key, err := get(m.StateKey())
 			at, _ := m.UnixMilli()
 			end := time.UnixMilli(w.windows.end(at)).UTC()
 			return WindowKey[K]{key, end.Add(-w.windows.size), end}, err

@@ -1,25 +1,36 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/millrace-stream/millrace/internal/bincodec"
 	"github.com/millrace-stream/millrace/internal/graph"
-	"github.com/millrace-stream/millrace/internal/record"
-	"github.com/millrace-stream/millrace/internal/schemas"
 )
 
-// maxKey bounds a canonical key, which becomes the key of changelog records.
-const maxKey = 64 << 10
-
 // Exchange spreads records over the tasks of a new stage, through a Kafka topic.
-// Every stream that [Shuffle] sends through one Exchange reaches the same stage.
+// Every stream that is sent through one Exchange reaches the same stage.
 type Exchange struct{ x *graph.Exchange }
 
-// RoundRobin returns an Exchange that deals records out in turn. The name
-// identifies its topic. A parallelism of 0 follows the sending stage.
-func RoundRobin(name string, parallelism int32) Exchange {
-	return Exchange{&graph.Exchange{Name: name, Parallelism: parallelism}}
+// ExchangeSettings are the choices for an exchange.
+type ExchangeSettings struct {
+	// Name names the stage and its topics. For an exchange by key it may be
+	// empty, and the stage is named after its first stateful operator.
+	Name string
+	// Parallelism is the number of tasks. With 0 it follows the sending stages.
+	Parallelism int32
+	// InPlace says that a source is partitioned by the key already, so nothing is sent.
+	InPlace bool
+}
+
+// NewExchange returns an exchange that is not by key. [Shuffle] deals records out in turn.
+func NewExchange(s ExchangeSettings) Exchange {
+	return Exchange{&graph.Exchange{Name: s.Name, Parallelism: s.Parallelism}}
+}
+
+// Settings returns what the exchange was made with.
+func (x Exchange) Settings() ExchangeSettings {
+	return ExchangeSettings{x.x.Name, x.x.Parallelism, x.x.InPlace}
 }
 
 // Keys is an Exchange that brings records with equal keys to one task, with the
@@ -29,96 +40,51 @@ type Keys[K comparable] struct {
 	codec *bincodec.Key[K]
 }
 
-// ByKey returns a new exchange by keys of type K, for the operator that sets
-// them. A parallelism of 0 follows the sending stage.
-func ByKey[K comparable](o Operator, parallelism int32) Keys[K] {
+// ByKey returns a new exchange by keys of type K. A type that cannot be a key is
+// a mistake of the given operator.
+func ByKey[K comparable](o Operator, s ExchangeSettings) Keys[K] {
 	codec, err := bincodec.KeyFor[K]()
-	x := &graph.Exchange{Key: "unfit", Parallelism: parallelism}
-	if err != nil {
+	x := NewExchange(s)
+	if x.x.Key, x.x.InPlace = "unfit", s.InPlace; err != nil {
 		o.Fail(fmt.Errorf("its key cannot be stored: %w", err))
 	} else {
-		x.Key = codec.Schema()
+		x.x.Key = codec.Schema()
 	}
-	return Keys[K]{Exchange{x}, codec}
+	return Keys[K]{x, codec}
+}
+
+// Meet returns a new exchange for an operator that reads the streams of k and
+// other. Its stage is its own, so either stream may derive from the other.
+func (k Keys[K]) Meet(other Keys[K]) Keys[K] {
+	a, b := k.x, other.x
+	return Keys[K]{Exchange{&graph.Exchange{
+		Key: a.Key, Parallelism: max(a.Parallelism, b.Parallelism), InPlace: a.InPlace && b.InPlace,
+	}}, cmp.Or(k.codec, other.codec)}
 }
 
 // Setter returns, for one task, a function that copies m and gives the copy a
 // state key. The copy is good until the next call.
 func (k Keys[K]) Setter() func(m *Meta, key K) *Meta {
 	var (
-		out     Meta
-		scratch K
+		out       Meta
+		scratch   K
+		canonical = []byte{}
 	)
 	return func(m *Meta, key K) *Meta {
-		scratch = key
-		canonical := k.codec.Append(out.r.StateKey[:0], &scratch)
-		out = *m
+		scratch, out = key, *m
+		canonical = k.codec.Append(canonical[:0], &scratch)
 		out.r.StateKey = canonical
 		return &out
 	}
 }
 
-// Getter returns, for one task, a function that reads a record's key back.
-func (k Keys[K]) Getter() func(m *Meta) (K, error) {
+// Getter returns, for one task, a function that turns a state key back into a key.
+func (k Keys[K]) Getter() func(stateKey []byte) (K, error) {
 	var key K
-	return func(m *Meta) (K, error) {
-		if _, err := k.codec.Decode(m.r.StateKey, &key); err != nil {
+	return func(stateKey []byte) (K, error) {
+		if _, err := k.codec.Decode(stateKey, &key); err != nil {
 			return key, fmt.Errorf("cannot read a state key: %w", err)
 		}
 		return key, nil
-	}
-}
-
-// Shuffle sends a stream through an exchange, and returns it as it arrives in
-// the next stage. The name identifies it in the exchange's topic, so it must
-// stay the same from one version of the job to the next.
-//
-// Records keep their key, headers, time and origin, and their order per source
-// partition and receiving task.
-func Shuffle[T any](in Stream[T], x Exchange, name string) Stream[T] {
-	sender, receiver := NewOperator(in.Topology(), "Shuffle", ""), NewOperator(in.Topology(), "Shuffle", "")
-	channel := &graph.Channel{Name: name, Exchange: x.x, Sender: sender.node, Receiver: receiver.node}
-	sender.node.Sends, receiver.node.Receives = channel, channel
-	codec, err := bincodec.For[T]()
-	if err != nil {
-		sender.Fail(fmt.Errorf("its records cannot travel through Kafka: %w", err))
-	} else {
-		channel.Schema = codec.Schema()
-	}
-	Read(sender, in, func(t Task) Emit[T] { return sending(t, channel, codec) })
-
-	port, out := Write[T](receiver)
-	channel.Open = func(rt graph.Runtime) func(*record.Meta, uint64, []byte) error {
-		t := receiver.task(rt)
-		emit, reader := port.Open(t), schemas.NewReader(rt.Schemas(), codec, bincodec.AliasStrings)
-		m, v := new(Meta), new(T)
-		return func(r *record.Meta, schema uint64, data []byte) error {
-			m.r, t.cursor.Node = *r, receiver.node
-			if err := reader.Decode(schema, data, v); err != nil {
-				return fmt.Errorf("cannot read a shuffled record: %w", err)
-			}
-			return emit(m, *v)
-		}
-	}
-	return out
-}
-
-func sending[T any](t Task, channel *graph.Channel, codec *bincodec.Codec[T]) Emit[T] {
-	var (
-		send    = t.rt.Shuffle(channel)
-		scratch T
-		data    []byte
-	)
-	return func(m *Meta, v T) (err error) {
-		scratch = v
-		if n := len(m.r.StateKey); n > maxKey {
-			err = fmt.Errorf("its key has %d bytes, and the limit is %d", n, maxKey)
-		} else if data, err = codec.Append(data[:0], &scratch); err == nil {
-			err = send(&m.r, data)
-		}
-		if err != nil {
-			Reject(t, m, v, Unwritable, err)
-		}
-		return nil
 	}
 }

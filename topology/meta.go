@@ -96,3 +96,30 @@ func (m *Meta) StateKey() []byte { return m.r.StateKey }
 func Result(stateKey []byte, unixMilli int64) Meta {
 	return Meta{record.Meta{StateKey: stateKey, Time: unixMilli}}
 }
+
+// Keep returns the parts of a Meta that can be stored in state, for an operator
+// that holds a record back.
+func (m *Meta) Keep() Kept {
+	return Kept{m.r.Key, m.r.Headers, m.r.Time, m.r.Origin.Topic, m.r.Origin.Partition, m.r.Origin.Offset}
+}
+
+// Kept is a Meta without its state key, as state can hold it.
+type Kept struct {
+	Key       []byte
+	Headers   []Header
+	Time      int64
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+// Header is one Kafka header.
+type Header = record.Header
+
+// Meta returns the Meta that was kept, with the given state key.
+func (k Kept) Meta(stateKey []byte) Meta {
+	return Meta{record.Meta{
+		Key: k.Key, Headers: k.Headers, Time: k.Time, StateKey: stateKey,
+		Origin: record.Origin{Topic: k.Topic, Partition: k.Partition, Offset: k.Offset},
+	}}
+}

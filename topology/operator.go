@@ -5,7 +5,6 @@ import (
 
 	"github.com/millrace-stream/millrace/internal/deepcopy"
 	"github.com/millrace-stream/millrace/internal/graph"
-	"github.com/millrace-stream/millrace/internal/record"
 )
 
 // Emit takes one record. It must not change *m: pass on a changed copy instead.
@@ -28,6 +27,17 @@ func NewOperator(t *Topology, kind, name string) Operator {
 // Fail reports a mistake in the operator's settings. Start-up lists all of them.
 func (o Operator) Fail(err error) { o.node.Fail(err) }
 
+// StartNewChain runs the operator, and those chained after it, on a goroutine of
+// their own behind a bounded queue. It lets one task use more than one core.
+func (o Operator) StartNewChain() { o.node.NewChain = true }
+
+// DisableChaining starts a new chain both at the operator and after it.
+func (o Operator) DisableChaining() { o.node.Alone = true }
+
+// SlotSharingGroup puts the operator's stage, and the stages that follow only
+// from it, in a group. Groups get slots of their own, if the job has enough.
+func (o Operator) SlotSharingGroup(name string) { o.node.Group = name }
+
 // Read makes a stream an input of the operator. Each task calls open once, and
 // passes the stream's records to the function that it returns. Variables
 // declared in open therefore belong to one task, and need no lock.
@@ -41,19 +51,6 @@ func Read[T any](o Operator, in Stream[T], open func(Task) Emit[T]) {
 	in.out.Readers = append(in.out.Readers, input)
 }
 
-// ReadTopic makes a Kafka topic an input of the operator, as [Read] does for a
-// stream. A null value is nil. Values are never reused, and must not be changed.
-func ReadTopic(o Operator, topic string, open func(Task) Emit[[]byte]) {
-	o.node.Sources = append(o.node.Sources, &graph.Source{Topic: topic, Open: func(rt graph.Runtime) func(*record.Meta, []byte) error {
-		task := o.task(rt)
-		handle, m := open(task), new(Meta)
-		return func(r *record.Meta, value []byte) error {
-			m.r, task.cursor.Node = *r, o.node
-			return handle(m, value)
-		}
-	}})
-}
-
 // Port is an output of an operator.
 type Port[T any] struct{ open func(Task) Emit[T] }
 
@@ -64,9 +61,13 @@ func (p Port[T]) Open(t Task) Emit[T] { return p.open(t) }
 func Write[T any](o Operator) (Port[T], Stream[T]) {
 	out := &graph.Output{Node: o.node}
 	o.node.Outputs = append(o.node.Outputs, out)
+	return portTo[T](out), Stream[T]{out}
+}
+
+func portTo[T any](out *graph.Output) Port[T] {
 	return Port[T]{func(t Task) Emit[T] {
 		return t.rt.PerTask(out, func() any { return connect[T](t, out.Readers) }).(Emit[T])
-	}}, Stream[T]{out}
+	}}
 }
 
 // connect chains an output to its readers.
@@ -84,6 +85,9 @@ func connect[T any](t Task, readers []*graph.Input) Emit[T] {
 		cursor.Node = writer
 		return nil
 	}
+	if piped := pipe(t, reader, handle); piped != nil {
+		first = piped
+	}
 	if len(readers) == 1 {
 		return first
 	}
@@ -98,20 +102,4 @@ func connect[T any](t Task, readers []*graph.Input) Emit[T] {
 		}
 		return others(m, v)
 	}
-}
-
-// WriteTopic gives the operator an output to a Kafka topic. A nil value is
-// null. The port copies what it is given, and dead-letters a record that the
-// topic would refuse.
-func WriteTopic(o Operator, topic string) Port[[]byte] {
-	o.node.Sinks = append(o.node.Sinks, topic)
-	return Port[[]byte]{func(t Task) Emit[[]byte] {
-		send := t.rt.Sink(topic)
-		return func(m *Meta, value []byte) error {
-			if err := send(&m.r, value); err != nil {
-				Reject(t, m, value, Unwritable, err)
-			}
-			return nil
-		}
-	}}
 }

@@ -17,6 +17,10 @@ type Topology graph.Graph
 // New returns an empty topology.
 func New() *Topology { return new(Topology) }
 
+// DisableChaining gives every operator of the job a goroutine of its own, as
+// [Stream.DisableChaining] does for one.
+func (t *Topology) DisableChaining() { (*graph.Graph)(t).Unchain() }
+
 // Compile checks the topology and returns its plan. The error lists every
 // problem, each with the line that declared the operator.
 func (t *Topology) Compile() (Plan, error) {
@@ -25,7 +29,8 @@ func (t *Topology) Compile() (Plan, error) {
 }
 
 // Plan is a topology cut into stages at its shuffles. A stage runs as one task
-// per partition, in which each operator calls the next directly.
+// per partition, in which each operator calls the next directly
+// unless a new chain starts there.
 type Plan struct{ plan *graph.Plan }
 
 // String draws the plan as text.
@@ -33,19 +38,3 @@ func (p Plan) String() string { return p.plan.Text() }
 
 // Mermaid draws the plan as a Mermaid flowchart.
 func (p Plan) Mermaid() string { return p.plan.Mermaid() }
-
-// Stream is a sequence of records with values of type T. Any number of
-// operators may read it; each gets its own copy of a value that holds maps,
-// slices or pointers.
-type Stream[T any] struct{ out *graph.Output }
-
-// Topology returns the topology that the stream belongs to.
-func (s Stream[T]) Topology() *Topology {
-	if s.out == nil {
-		panic("topology: a zero Stream was used: streams come from operators such as From")
-	}
-	return (*Topology)(s.out.Node.Graph)
-}
-
-// Records returns s. It makes a Stream something that operators.To can write.
-func (s Stream[T]) Records() Stream[T] { return s }

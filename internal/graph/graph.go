@@ -6,8 +6,10 @@ package graph
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/millrace-stream/millrace/internal/bincodec"
 	"github.com/millrace-stream/millrace/internal/record"
@@ -16,8 +18,9 @@ import (
 // Graph is a topology under construction. It has no exported fields, so that
 // topology.Topology can be defined as a Graph without showing any.
 type Graph struct {
-	nodes    []*Node // every node comes after those it reads from
-	problems []error
+	nodes     []*Node
+	problems  []error
+	unchained bool
 }
 
 // Node is one operator.
@@ -34,6 +37,15 @@ type Node struct {
 	States   []State
 	Sends    *Channel // set on the sending end of a channel
 	Receives *Channel // set on the receiving end
+	// Stays is set where a stream would have crossed an exchange, had its source
+	// not been declared partitioned by the key.
+	Stays *Exchange
+	// Rejected takes the node's dead letters, if the program reads them.
+	Rejected *Output
+
+	NewChain bool   // it is not chained to its inputs
+	Alone    bool   // nor to its readers
+	Group    string // the slot sharing group of its stage
 }
 
 // Output is a stream.
@@ -51,17 +63,46 @@ type Input struct {
 	Open func(Runtime) any
 }
 
-// Source is a node's subscription to a topic.
+// Source is a node's subscription to topics.
 type Source struct {
-	Topic string
-	Open  func(Runtime) func(m *record.Meta, value []byte) error
+	Topics
+	Open func(Runtime) func(m *record.Meta, value []byte) error
+}
+
+// Topics says what a source reads, and how. Package topology documents the fields.
+type Topics struct {
+	Name    string         // a topic, or a pattern between slashes
+	Pattern *regexp.Regexp // nil for one topic
+	Start   Start
+	Bounded bool
+	Table   bool
+
+	MaxDrift, ClockLag time.Duration
+}
+
+// Start is where a job's first run starts: a time in Unix milliseconds, or one
+// of the constants, which are those of Kafka's ListOffsets.
+type Start int64
+
+// The starts that are not times.
+const (
+	Earliest Start = -2
+	Latest   Start = -1
+)
+
+// Matches reports whether the source names a topic.
+func (t *Topics) Matches(topic string) bool {
+	if t.Pattern != nil {
+		return t.Pattern.MatchString(topic)
+	}
+	return topic == t.Name
 }
 
 // State describes one named piece of a node's state.
 type State struct {
 	Name   string
 	Schema bincodec.Schema
-	Timed  bool
+	Timed  bool // it has timers in event time
 	// Meaning holds the settings that the stored values depend on, such as a
 	// window's size. A version of the job with another Meaning is refused.
 	Meaning string
@@ -69,9 +110,10 @@ type State struct {
 
 // Exchange is a way of spreading records over the tasks of the next stage.
 type Exchange struct {
-	Name        string          // of the stage, if it has no stateful operator
-	Key         bincodec.Schema // empty for round-robin
+	Name        string          // of the stage; if empty, its first stateful operator's
+	Key         bincodec.Schema // empty if it is not by key
 	Parallelism int32           // 0 follows the senders
+	InPlace     bool            // the records are where they belong already
 }
 
 // Channel is one stream that crosses an exchange. All the channels into a stage
@@ -79,12 +121,22 @@ type Exchange struct {
 type Channel struct {
 	Name     string
 	Exchange *Exchange
+	Routing  string // ByKey, ToAll, or a word for the plan
 	Schema   bincodec.Schema
 	Sender   *Node
 	Receiver *Node
 	// Open starts the receiving end for one task.
 	Open func(Runtime) func(m *record.Meta, schema uint64, value []byte) error
 }
+
+// The routings that the compiler knows.
+const (
+	ByKey = "by key"
+	ToAll = "broadcast"
+)
+
+// Unchain gives every operator a goroutine of its own.
+func (g *Graph) Unchain() { g.unchained = true }
 
 // Add adds a node.
 func (g *Graph) Add(kind, name string) *Node {
@@ -117,7 +169,7 @@ func (n *Node) Label() string {
 	case n.Name != "":
 		return n.Kind + " " + n.Name
 	case len(n.Sources) > 0:
-		return n.Kind + " " + n.Sources[0].Topic
+		return n.Kind + " " + n.Sources[0].Name
 	case len(n.Sinks) > 0:
 		return n.Kind + " " + n.Sinks[0]
 	}

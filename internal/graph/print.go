@@ -6,26 +6,28 @@ import (
 	"strings"
 )
 
-// Text draws each stage as a tree of its chains.
+// Text draws each stage as a tree of its operators.
 func (p *Plan) Text() string {
 	var b strings.Builder
-	var draw func(n *Node, depth int)
-	visits := map[*Node]int{}
-	draw = func(n *Node, depth int) {
-		b.WriteString(strings.Repeat("  ", depth) + p.caption(n))
-		if visits[n]++; visits[n] < len(n.Inputs) {
-			b.WriteString(" (see below)\n")
-			return
-		}
-		b.WriteString("\n")
-		for _, next := range readers(n) {
-			draw(next, depth+1)
-		}
-	}
 	for _, s := range p.Stages {
 		fmt.Fprintf(&b, "%s\n", s.caption())
+		visits := map[*Node]int{}
+		var draw func(n *Node, depth int)
+		draw = func(n *Node, depth int) {
+			b.WriteString(strings.Repeat("  ", depth) + p.caption(s, n))
+			if visits[n]++; visits[n] < len(s.inputs(n)) {
+				b.WriteString(" (see below)\n")
+				return
+			}
+			b.WriteString("\n")
+			for _, out := range n.Outputs {
+				for _, in := range out.Readers {
+					draw(in.Node, depth+1)
+				}
+			}
+		}
 		for _, n := range s.Nodes {
-			if len(n.Inputs) == 0 {
+			if len(s.inputs(n)) == 0 {
 				draw(n, 1)
 			}
 		}
@@ -33,38 +35,41 @@ func (p *Plan) Text() string {
 	return b.String()
 }
 
-// Mermaid draws the plan as a flowchart with one box per stage.
+// Mermaid draws the plan as a flowchart with one box per stage. A dotted arrow is
+// a shuffle, and a thick one starts a chain.
 func (p *Plan) Mermaid() string {
 	var boxes, arrows strings.Builder
-	id := func(n *Node) int { return slices.Index(n.Graph.nodes, n) }
+	id := func(s *Stage, n *Node) string {
+		return fmt.Sprintf("s%dn%d", slices.Index(p.Stages, s), slices.Index(s.Nodes, n))
+	}
 	quote := strings.NewReplacer(`"`, "#quot;", "<", "#lt;", "#", "#35;", "\n", " ").Replace
+	var arrow func(s *Stage, from *Node, style, to string)
+	arrow = func(s *Stage, from *Node, style, to string) {
+		c := from.Receives
+		if c == nil {
+			fmt.Fprintf(&arrows, "  %s %s %s\n", id(s, from), style, to)
+			return
+		}
+		for _, up := range s.Upstream {
+			if slices.Contains(up.Nodes, c.Sender) {
+				arrow(up, up.inputs(c.Sender)[0], fmt.Sprintf("-. \"%s, %s\" .->", quote(c.Name), c.Routing), to)
+			}
+		}
+	}
 	for i, s := range p.Stages {
-		fmt.Fprintf(&boxes, "  subgraph s%d[\"%s\"]\n", i, s.caption())
+		fmt.Fprintf(&boxes, "  subgraph s%d[\"%s\"]\n", i, quote(s.caption()))
 		for _, n := range s.Nodes {
 			if n.Sends != nil || n.Receives != nil {
 				continue // drawn as an arrow
 			}
-			fmt.Fprintf(&boxes, "    n%d[\"%s\"]\n", id(n), quote(n.Label()))
-			for _, in := range n.Inputs {
-				from, arrow := in.From.Node, "-->"
-				for ; from.Receives != nil; from = from.Receives.Sender.Inputs[0].From.Node {
-					arrow = fmt.Sprintf("-. \"%s\" .->", quote(from.Receives.caption()))
-				}
-				fmt.Fprintf(&arrows, "  n%d %s n%d\n", id(from), arrow, id(n))
+			fmt.Fprintf(&boxes, "    %s[\"%s\"]\n", id(s, n), quote(p.caption(s, n)))
+			for _, from := range s.inputs(n) {
+				arrow(s, from, map[bool]string{false: "-->", true: "==>"}[s.Chains[n] == n], id(s, n))
 			}
 		}
 		boxes.WriteString("  end\n")
 	}
 	return "flowchart LR\n" + boxes.String() + arrows.String()
-}
-
-func readers(n *Node) (next []*Node) {
-	for _, out := range n.Outputs {
-		for _, in := range out.Readers {
-			next = append(next, in.Node)
-		}
-	}
-	return next
 }
 
 func (s *Stage) caption() string {
@@ -73,25 +78,23 @@ func (s *Stage) caption() string {
 		caption += ", stateful"
 	}
 	if s.Parallelism > 0 {
-		caption += fmt.Sprintf(", %d tasks", s.Parallelism)
+		caption += fmt.Sprintf(", parallelism %d", s.Parallelism)
+	}
+	if s.Group != "" {
+		caption += ", slot sharing group " + s.Group
 	}
 	return caption
 }
 
-func (c *Channel) caption() string {
-	if c.Exchange.Key == "" {
-		return c.Name + ", round-robin"
-	}
-	return c.Name + ", by key"
-}
-
-func (p *Plan) caption(n *Node) string {
+func (p *Plan) caption(s *Stage, n *Node) string {
 	switch {
 	case n.Receives != nil:
 		return "receive " + n.Receives.Name
 	case n.Sends != nil:
-		i := slices.IndexFunc(p.Stages, func(s *Stage) bool { return slices.Contains(s.Channels, n.Sends) })
-		return fmt.Sprintf("send %s, to stage %s", n.Sends.caption(), p.Stages[i].Name)
+		i := slices.IndexFunc(p.Stages, func(to *Stage) bool { return slices.Contains(to.Channels, n.Sends) })
+		return fmt.Sprintf("send %s, %s, to stage %s", n.Sends.Name, n.Sends.Routing, p.Stages[i].Name)
+	case s.Chains[n] == n:
+		return n.Label() + " [new chain]"
 	}
 	return n.Label()
 }

@@ -12,6 +12,11 @@ const (
 	// NoTime is the time of a record that has none, and the watermark of an
 	// input that has promised nothing yet.
 	NoTime int64 = math.MinInt64
+	// Loaded is the watermark of an input that has promised only that it has
+	// read what its tables held when the job first ran.
+	Loaded = NoTime + 1
+	// Ended is the watermark of an input that has no more records.
+	Ended = Never - 1
 	// Never is later than every time.
 	Never int64 = math.MaxInt64
 )

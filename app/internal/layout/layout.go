@@ -3,7 +3,9 @@
 package layout
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/millrace-stream/millrace/app/internal/manifest"
 	"github.com/millrace-stream/millrace/internal/graph"
@@ -26,11 +28,26 @@ type Stage struct {
 	*graph.Stage
 	Name      string
 	Tasks     int32
-	Sources   []*topics.Topic
+	Sources   []*Source
 	Shuffle   *topics.Topic // nil in a stage that reads only sources
 	Changelog *topics.Topic // nil in a stage without state
 
 	Upstream, Downstream []*Stage
+}
+
+// Source is a topic that a stage reads.
+type Source struct {
+	*topics.Topic
+	Spec *graph.Topics
+	ends []int64
+}
+
+// End returns where a partition ended when the job first ran, if it is bounded or a table.
+func (s *Source) End(partition int32) int64 {
+	if int(partition) < len(s.ends) {
+		return s.ends[partition]
+	}
+	return 0
 }
 
 // Internal topics. Neither an application id nor a stage's name has a dot, so no
@@ -44,6 +61,49 @@ func checkpointTopic(app string) string       { return app + "-checkpoints" }
 func shuffleTopic(app, stage string) string   { return app + "-shuffle." + stage }
 func changelogTopic(app, stage string) string { return app + "-changelog." + stage }
 
+// internal reports whether a topic is Kafka's own or the job's.
+func internal(app, topic string) bool {
+	return slices.Contains([]string{DeadLetterTopic(app), controlTopic(app), checkpointTopic(app)}, topic) ||
+		strings.HasPrefix(topic, shuffleTopic(app, "")) || strings.HasPrefix(topic, changelogTopic(app, "")) || strings.HasPrefix(topic, "__")
+}
+
+// Internal reports whether a topic is Kafka's own or the job's.
+func (j *Job) Internal(topic string) bool { return internal(j.ID, topic) }
+
+// Matching returns those of the topics that a source reads, by name.
+func Matching(app string, plan *graph.Plan, source *graph.Topics, among map[string]*topics.Topic) (matching []*topics.Topic) {
+	for _, name := range slices.Sorted(maps.Keys(among)) {
+		if source.Matches(name) && (source.Pattern == nil || !internal(app, name) && !slices.Contains(plan.Sinks(), name)) {
+			matching = append(matching, among[name])
+		}
+	}
+	return matching
+}
+
+// Evolve is [manifest.Evolve] for the topics that were found.
+func Evolve(app string, old *manifest.Manifest, plan *graph.Plan, found map[string]*topics.Topic) (*manifest.Manifest, []string, error) {
+	return manifest.Evolve(old, plan, func(source *graph.Topics) (partitions int32) {
+		for _, topic := range Matching(app, plan, source, found) {
+			partitions = max(partitions, topic.Partitions)
+		}
+		return partitions
+	})
+}
+
+// InMemory lays a plan out without a cluster, on the given topics of the program.
+// old is the manifest of the version before, or nil.
+func InMemory(app string, old *manifest.Manifest, plan *graph.Plan, found map[string]*topics.Topic, ends map[string][]int64) (*Job, error) {
+	m, _, err := Evolve(app, old, plan, found)
+	if err != nil {
+		return nil, err
+	}
+	m.Ends, found = ends, maps.Clone(found)
+	for _, s := range specs(app, m) {
+		found[s.name] = &topics.Topic{Name: s.name, Partitions: max(1, s.partitions), Configs: s.configs}
+	}
+	return NewJob(app, plan, m, found), nil
+}
+
 // NewJob joins a plan to its manifest and its topics.
 func NewJob(app string, plan *graph.Plan, m *manifest.Manifest, found map[string]*topics.Topic) *Job {
 	j := &Job{
@@ -53,8 +113,10 @@ func NewJob(app string, plan *graph.Plan, m *manifest.Manifest, found map[string
 	for i, planned := range plan.Stages {
 		s := &Stage{Stage: planned, Name: m.Stages[i].Name, Tasks: m.Stages[i].Tasks}
 		s.Shuffle, s.Changelog = found[shuffleTopic(app, s.Name)], found[changelogTopic(app, s.Name)]
-		for _, topic := range planned.Topics {
-			s.Sources = append(s.Sources, found[topic])
+		for _, spec := range planned.Sources {
+			for _, topic := range Matching(app, plan, spec, found) {
+				s.Sources = append(s.Sources, &Source{topic, spec, m.Ends[topic.Name]})
+			}
 		}
 		for _, up := range planned.Upstream {
 			up := j.Stages[slices.Index(plan.Stages, up)]
@@ -95,10 +157,21 @@ func (s *Stage) Inputs(task int32) (inputs []topics.Partition) {
 	return inputs
 }
 
+// Source returns the source topic of that name, or nil.
+func (s *Stage) Source(topic string) *Source {
+	if i := slices.IndexFunc(s.Sources, func(source *Source) bool { return source.Name == topic }); i >= 0 {
+		return s.Sources[i]
+	}
+	return nil
+}
+
 // InputTopics returns the names of all source and shuffle topics.
 func (j *Job) InputTopics() []string {
-	names := j.Plan.Sources()
+	var names []string
 	for _, s := range j.Stages {
+		for _, source := range s.Sources {
+			names = append(names, source.Name)
+		}
 		if s.Shuffle != nil {
 			names = append(names, s.Shuffle.Name)
 		}

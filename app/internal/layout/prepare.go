@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func (p *preparation) attempt(ctx context.Context) (*Job, error) {
 		return nil, err
 	}
 	old := p.control.Manifest
-	next, changes, err := manifest.Evolve(old, p.Plan, func(topic string) int32 { return found[topic].Partitions })
+	next, changes, err := Evolve(p.App, old, p.Plan, found)
 	if err != nil {
 		return nil, outage.Permanent{Err: err}
 	}
@@ -112,7 +111,7 @@ func (p *preparation) attempt(ctx context.Context) (*Job, error) {
 
 // programTopics describes the topics that the program names.
 func (p *preparation) programTopics(ctx context.Context) (found map[string]*topics.Topic, err error) {
-	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Plan.Sources(), p.Plan.Sinks()))))
+	names := p.Plan.NamedTopics()
 	if found, p.brokers, err = p.admin.Describe(ctx, names...); err != nil {
 		return nil, err
 	}
@@ -189,7 +188,7 @@ func Gone(topic string) error {
 
 // pinTopics checks and records the id of each topic that the job reads.
 func (p *preparation) pinTopics(found map[string]*topics.Topic, m *manifest.Manifest) error {
-	names := p.Plan.Sources()
+	names := NewJob(p.App, p.Plan, m, found).InputTopics()
 	for _, s := range specs(p.App, m) {
 		if s.name != DeadLetterTopic(p.App) {
 			names = append(names, s.name)
@@ -210,7 +209,7 @@ func (p *preparation) pinTopics(found map[string]*topics.Topic, m *manifest.Mani
 func (p *preparation) checkUnused(ctx context.Context, found map[string]*topics.Topic, m *manifest.Manifest) error {
 	var partitions []topics.Partition
 	for name := range m.Topics {
-		if !slices.Contains(p.Plan.Sources(), name) {
+		if internal(p.App, name) {
 			partitions = append(partitions, found[name].All()...)
 		}
 	}

@@ -23,25 +23,29 @@ type evolution struct {
 // are those that older instances cannot run beside.
 //
 // A plan that would orphan or misread anything stored is refused.
-func Evolve(old *Manifest, plan *graph.Plan, partitions func(topic string) int32) (next *Manifest, changes []string, err error) {
+func Evolve(old *Manifest, plan *graph.Plan, partitions func(source *graph.Topics) int32) (next *Manifest, changes []string, err error) {
 	first := old == nil
 	if first {
 		old = &Manifest{Topics: map[string]string{}}
 	}
 	e := &evolution{old: old, next: &Manifest{
 		Format: format, Revision: old.Revision, Shape: old.Shape, Schemas: old.Schemas, Topics: maps.Clone(old.Topics),
+		Starts: maps.Clone(old.Starts), Ends: maps.Clone(old.Ends),
 	}}
 	for _, s := range plan.Stages {
 		before := e.predecessor(s)
 		stage := e.stage(s, before)
 		switch {
-		case len(s.Topics) > 0 && (before == nil || plan.Plain()):
-			for _, topic := range s.Topics {
-				stage.Tasks = max(stage.Tasks, partitions(topic))
+		case len(s.Sources) > 0 && (before == nil || plan.Plain()):
+			if stage.Tasks = 1; before != nil {
+				stage.Tasks = before.Tasks // a pattern's topics may go
+			}
+			for _, source := range s.Sources {
+				stage.Tasks = max(stage.Tasks, partitions(source))
 			}
 		case before != nil:
 			stage.Tasks = before.Tasks
-			if s.Parallelism != 0 && s.Parallelism != before.Tasks {
+			if len(s.Sources) == 0 && s.Parallelism != 0 && s.Parallelism != before.Tasks {
 				e.refuse("stage %s has %d tasks, and the program asks for %d", stage.Name, before.Tasks, s.Parallelism)
 			}
 		default:
@@ -85,11 +89,19 @@ func (m *Manifest) stage(name string) *Stage {
 	return nil
 }
 
+func sourceNames(s *graph.Stage) (names []string) {
+	for _, source := range s.Sources {
+		names = append(names, source.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
 // predecessor finds the stored stage that holds some of a stage's state or
 // sources. It hands down its name, so an operator added in front renames nothing.
 func (e *evolution) predecessor(s *graph.Stage) *Stage {
 	for i, old := range e.old.Stages {
-		if slices.ContainsFunc(s.Topics, func(topic string) bool { return slices.Contains(old.Sources, topic) }) ||
+		if slices.ContainsFunc(sourceNames(s), func(topic string) bool { return slices.Contains(old.Sources, topic) }) ||
 			slices.ContainsFunc(s.States(), func(state graph.State) bool { return old.States[state.Name].Schemas != nil }) {
 			return &e.old.Stages[i]
 		}
@@ -99,10 +111,7 @@ func (e *evolution) predecessor(s *graph.Stage) *Stage {
 
 // stage describes s, and checks it against the stage before it, which may be nil.
 func (e *evolution) stage(s *graph.Stage, before *Stage) Stage {
-	stage := Stage{Name: s.Name, Sources: slices.Sorted(slices.Values(s.Topics))}
-	if len(s.Channels) > 0 {
-		stage.Key = s.Channels[0].Exchange.Key
-	}
+	stage := Stage{Name: s.Name, Sources: sourceNames(s), Key: s.Key}
 	if before == nil {
 		before = &Stage{Name: s.Name, Key: stage.Key}
 		e.change("stage %s is new", s.Name)
@@ -115,13 +124,13 @@ func (e *evolution) stage(s *graph.Stage, before *Stage) Stage {
 		e.refuse("stage %s is now split in two", stage.Name)
 	}
 	for _, old := range e.old.Stages {
-		for _, topic := range s.Topics {
+		for _, topic := range stage.Sources {
 			if old.Name != stage.Name && slices.Contains(old.Sources, topic) {
 				e.refuse("topic %s was read by stage %s, and now by stage %s", topic, old.Name, stage.Name)
 			}
 		}
 	}
-	if len(s.Channels) > 0 && stage.Key != before.Key {
+	if len(s.Nodes) > 0 && stage.Key != before.Key {
 		e.refuse("stage %s was keyed by %q, and now by %q", stage.Name, before.Key, stage.Key)
 	}
 

@@ -24,6 +24,11 @@ type Manifest struct {
 	Schemas schemas.List `json:"schemas,omitempty"`
 	// Topics has the id of each topic whose offsets the job depends on.
 	Topics map[string]string `json:"topics"`
+	// Starts and Ends have offsets by partition, taken once when the job first
+	// read a topic: where to start, and where a table is loaded or a bounded
+	// source ends. A partition without one starts at its beginning, and ends at 0.
+	Starts map[string][]int64 `json:"starts,omitempty"`
+	Ends   map[string][]int64 `json:"ends,omitempty"`
 }
 
 // Stage describes one stage.

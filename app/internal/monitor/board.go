@@ -31,7 +31,7 @@ type snapshot struct {
 
 // follows reports whether anything acts on a source's watermarks.
 func (b *board) follows(topic string) bool {
-	return slices.ContainsFunc(b.job.Stages, func(s *layout.Stage) bool { return s.Timed && slices.Contains(s.Topics, topic) })
+	return slices.ContainsFunc(b.job.Stages, func(s *layout.Stage) bool { return s.Timed && s.Source(topic) != nil })
 }
 
 // adoptable returns the watermark for idle partitions, by pipeline.
@@ -58,6 +58,9 @@ func (b *board) adoptable(now time.Time, sources map[topics.Partition]control.So
 				watermark := record.NoTime // nobody had read it yet
 				if s, ok := then.sources[p]; ok {
 					watermark = s.Watermark
+				}
+				if sources[p].Watermark == record.Ended {
+					continue // a partition that has ended says nothing about those that have not
 				}
 				if high, ok := highest[stage.Pipeline]; !ok || watermark > high {
 					highest[stage.Pipeline] = watermark

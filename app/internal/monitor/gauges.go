@@ -15,7 +15,7 @@ func (m *Monitor) Gauges() (g metrics.Gauges) {
 		g.Restoring += status.Restoring
 		g.MemoryBytes += uint64(status.StateBytes)
 		for _, t := range status.Tasks {
-			if t.Watermark != record.NoTime {
+			if t.Watermark > record.Loaded && t.Watermark < record.Ended {
 				g.Watermarks[metrics.Place{Name: t.Stage, Index: t.Index}] = t.Watermark
 			}
 			for _, in := range t.Inputs {

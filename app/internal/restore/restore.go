@@ -114,7 +114,7 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 			if err != nil {
 				return err
 			}
-			if start > 0 && !slices.Contains(r.job.Plan.Sources(), p.Topic) {
+			if start > 0 && r.job.Internal(p.Topic) {
 				return fmt.Errorf("%v was trimmed by an earlier owner, whose checkpoint is gone: start afresh under another application id", p)
 			}
 			i, c.Inputs = len(c.Inputs), append(c.Inputs, task.Position{Partition: p, Offset: start, LeaderEpoch: -1, Watermark: record.NoTime})

@@ -86,7 +86,7 @@ type Slot struct {
 func New(in *Instance, number int) (s *Slot, err error) {
 	s = &Slot{
 		Instance: in, id: fmt.Sprintf("%s.%s.%d", in.Job.ID, in.ID, number), log: in.Log.With("slot", number),
-		held: map[assign.Task]*held{}, inputs: map[topics.Partition]*input{}, runner: task.NewRunner(in.Job, in.Limits),
+		held: map[assign.Task]*held{}, inputs: map[topics.Partition]*input{},
 		flushedAt: time.Now(),
 	}
 	s.report = outage.Reporter(s.log, "fetch input")
@@ -122,6 +122,7 @@ func (s *Slot) Run(stop, abandon context.Context) (err error) {
 
 	var cancel context.CancelFunc
 	s.abandon, cancel = context.WithCancel(abandon)
+	s.runner = s.newRunner()
 	defer context.AfterFunc(stop, s.mail.wake)()
 	s.helpers.Go(func() {
 		if err := s.member.Run(s.abandon); err != nil {
@@ -177,7 +178,8 @@ func (s *Slot) step() error {
 	case pending && !now.Before(sealAt):
 		return s.seal(s.flushDue(now))
 	case s.runner.Due():
-		return s.runner.Fire(stride)
+		_, err := s.runner.Fire(stride)
+		return err
 	case len(s.queue) > 0:
 		return s.process(now)
 	case pending:

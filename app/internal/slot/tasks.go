@@ -27,6 +27,10 @@ func idOf(t *task.Task) assign.Task { return assign.Task{Stage: t.Stage.Name, In
 
 func (s *Slot) heldBy(t *task.Task) *held { return s.held[idOf(t)] }
 
+func (s *Slot) newRunner() *task.Runner {
+	return task.NewRunner(s.Job, task.Config{Limits: s.Limits, Context: s.abandon})
+}
+
 // reconcile makes the held tasks those of the member's assignment. Tasks that
 // stay are not disturbed.
 func (s *Slot) reconcile() error {
@@ -40,7 +44,7 @@ func (s *Slot) reconcile() error {
 			s.log.Warn("the group has given up on this slot; its tasks restart from their checkpoints", "tasks", len(s.held))
 		}
 		s.dropAll()
-		s.term, s.lost, s.runner = term, false, task.NewRunner(s.Job, s.Limits)
+		s.term, s.lost, s.runner = term, false, s.newRunner()
 	}
 	if len(revoked) > 0 {
 		if err := s.settle(func(t *task.Task) bool { return slices.Contains(revoked, idOf(t)) }); err != nil || s.lost {
@@ -114,7 +118,9 @@ func (s *Slot) drop(ids []assign.Task) {
 		<-h.restored
 		if h.task != nil {
 			running = append(running, h.task)
-			s.runner.Close(h.task)
+			if err := s.runner.Close(h.task); err != nil {
+				s.log.Warn("an operator could not release its resources", "error", err)
+			}
 		}
 		if h.local != nil {
 			h.local.Release()

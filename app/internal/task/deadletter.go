@@ -23,12 +23,29 @@ type Rejections struct {
 
 const maxErrorBytes = 2 << 10
 
+// reading returns the source record that m derives from, if the node's chain is at it.
+func (r *runtime) reading(n *graph.Node, m *record.Meta) *kgo.Record {
+	if read, ok := r.Cursor(n).Record.(*kgo.Record); ok && originOf(read) == m.Origin {
+		return read
+	}
+	return nil
+}
+
+// Original implements [graph.Runtime].
+func (r *runtime) Original(n *graph.Node, m *record.Meta) ([]byte, bool) {
+	if read := r.reading(n, m); read != nil {
+		return read.Value, true
+	}
+	return nil, false
+}
+
 // Reject implements [graph.Runtime]. A dead letter is the record as it was read,
 // if this task read it from a source; otherwise the value at the operator.
 func (r *runtime) Reject(n *graph.Node, m *record.Meta, cause string, err error, value func() []byte) {
 	data, encoding := []byte(nil), "original"
-	if r.raw && r.reading != nil {
-		m, data = &r.meta, r.reading.Value
+	if read := r.reading(n, m); read != nil {
+		m, data = new(record.Meta), read.Value
+		readMeta(m, read)
 	} else {
 		data, encoding = value(), "value"
 	}
@@ -64,6 +81,8 @@ func (r *runtime) Reject(n *graph.Node, m *record.Meta, cause string, err error,
 			all = append(all, kgo.RecordHeader(h))
 		}
 	}
+	(*Task)(r).lock()
+	defer (*Task)(r).unlock()
 	epoch := r.runner.epoch
 	r.runner.add(topic, r.Index%topic.Partitions, key, data).Headers = epoch.copyHeaders(append(all, own...))
 	once(epoch.Rejected, Rejection{n.Label(), cause}, func() *Rejections { return &Rejections{Origin: m.Origin, Err: err} }).Count++

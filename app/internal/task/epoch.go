@@ -22,14 +22,15 @@ type Epoch struct {
 	// Read and Written count records by the program's topics.
 	Read, Written map[string]int64
 	Rejected      map[Rejection]*Rejections
+	// Counts has what the program added to its own counters.
+	Counts []Metric
 	// Bytes is the size of the records' keys, values and headers.
 	Bytes int
 
-	inputBytes int
-	blocks     [][]byte // reused from epoch to epoch
-	block      int      // blocks before this one are in use
-	free       []byte
-	headers    []kgo.RecordHeader
+	blocks  [][]byte // reused from epoch to epoch
+	block   int      // blocks before this one are in use
+	free    []byte
+	headers []kgo.RecordHeader
 }
 
 // Sealed says which of an epoch's records is a task's checkpoint.

@@ -1,40 +1,53 @@
 package task
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-stream/millrace/app/internal/layout"
-	"github.com/millrace-stream/millrace/internal/graph"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
 	"github.com/millrace-stream/millrace/internal/kafka/txn"
 	"github.com/millrace-stream/millrace/internal/record"
 	"github.com/millrace-stream/millrace/statestore"
 )
 
-// announceEvery limits frames of watermarks, which go to every partition.
-const announceEvery = 100 * time.Millisecond
-
-// Limits bound a runner's memory, in bytes.
+// Limits bound a runner's memory and traffic.
 type Limits struct {
 	EpochBytes int
 	StateBytes int
+	// AnnounceEvery spaces out frames of watermarks, which go to every partition.
+	AnnounceEvery time.Duration
+}
+
+// Config is what a runner needs from outside.
+type Config struct {
+	Limits
+	// Context ends what operators have started with Go.
+	Context context.Context
+	// Describe looks up a topic that a record has chosen, and returns nil if there
+	// is none to write to. It may wait out an outage.
+	Describe func(topic string) (*topics.Topic, error)
 }
 
 // Runner holds a slot's tasks and its open epoch. It belongs to one goroutine,
-// and is of no more use after an error.
+// and after an error is only good for closing its tasks.
 type Runner struct {
-	job    *layout.Job
-	limits Limits
-	tasks  []*Task
-	due    []*Task // may have timers to fire
-	usage  statestore.Usage
+	job   *layout.Job
+	cfg   Config
+	tasks []*Task
+	due   []*Task // may have timers to fire
+	usage statestore.Usage
 
+	mu           sync.Mutex // see Task.lock
 	epoch, spare *Epoch
+	inputBytes   int // read in this epoch
 	sinks        map[string]*sink
-	shuffles     map[*graph.Channel]*shuffle
+	shuffles     []*shuffle
 	locals       map[any]any
 	partitioner  partitioner
 
@@ -43,11 +56,8 @@ type Runner struct {
 }
 
 // NewRunner returns a runner without tasks.
-func NewRunner(job *layout.Job, limits Limits) *Runner {
-	return &Runner{
-		job: job, limits: limits, epoch: new(Epoch).reset(),
-		sinks: map[string]*sink{}, shuffles: map[*graph.Channel]*shuffle{}, locals: map[any]any{},
-	}
+func NewRunner(job *layout.Job, cfg Config) *Runner {
+	return &Runner{job: job, cfg: cfg, epoch: new(Epoch).reset(), sinks: map[string]*sink{}, locals: map[any]any{}}
 }
 
 // SetClock tells the runner the wall clock.
@@ -58,36 +68,33 @@ func (r *Runner) SetClock(now time.Time) { r.now, r.nowMilli = now, now.UnixMill
 // rewrites group offsets that have gone missing.
 func (r *Runner) Open(stage *layout.Stage, index int32, c Checkpoint, disk statestore.Disk) (t *Task, err error) {
 	t = &Task{
-		Stage: stage, Index: index, runner: r, announced: record.NoTime, touched: true,
+		Stage: stage, Index: index, runner: r, announced: record.NoTime, nextClock: record.Never, touched: true,
 		channels: map[string]func(*record.Meta, uint64, []byte) error{}, locals: map[any]any{},
+	}
+	if t.chains = newChains(t); len(t.chains) > 1 {
+		disk = &sharedDisk{Disk: disk}
 	}
 	if stage.Stateful {
 		if t.store, err = statestore.Open(disk, r.job.Manifest.Schemas); err != nil {
 			return nil, err
 		}
 	}
+	t.ctx, t.cancel = context.WithCancel(r.cfg.Context)
 	r.tasks = append(r.tasks, t)
-	return t, t.open(c)
+	if err := t.open(c); err != nil {
+		return nil, errors.Join(err, r.Close(t))
+	}
+	return t, nil
 }
 
-// Close forgets a task. Call it right after Seal.
-func (r *Runner) Close(t *Task) {
+// Close forgets a task. Call it right after Seal, unless the runner is done with.
+// The error is from the operators' own clean-up.
+func (r *Runner) Close(t *Task) error {
+	err := t.close()
 	is := func(other *Task) bool { return other == t }
 	r.tasks, r.due, r.usage = slices.DeleteFunc(r.tasks, is), slices.DeleteFunc(r.due, is), statestore.Usage{}
 	for _, t := range r.tasks {
 		r.usage = r.usage.Add(t.usage)
-	}
-}
-
-// Due reports whether Fire must be called before any more input is processed.
-func (r *Runner) Due() bool { return len(r.due) > 0 }
-
-// Fire runs up to limit timers.
-func (r *Runner) Fire(limit int) error {
-	t := r.due[0]
-	done, err := t.fire(limit)
-	if done {
-		t.due, r.due = false, slices.Delete(r.due, 0, 1)
 	}
 	return err
 }
@@ -96,7 +103,7 @@ func (r *Runner) Fire(limit int) error {
 func (r *Runner) Full() bool {
 	e := r.epoch
 	// Input counts too, as combiners and dirty state may point into it.
-	return e.Bytes+len(e.Records)*recordBytes+r.usage.Dirty/2+e.inputBytes/8 >= r.limits.EpochBytes
+	return e.Bytes+len(e.Records)*recordBytes+r.usage.Dirty/2+r.inputBytes/8 >= r.cfg.EpochBytes
 }
 
 // Pending returns the time from which there is something to commit, if any.
@@ -107,7 +114,7 @@ func (r *Runner) Pending() (from time.Time, pending bool) {
 		}
 		pending = pending || t.unannounced()
 	}
-	return r.announcedAt.Add(announceEvery), pending
+	return r.announcedAt.Add(r.cfg.AnnounceEvery), pending
 }
 
 // add appends a record, stamped by the wall clock, to the epoch.
@@ -127,6 +134,9 @@ func (r *Runner) add(topic *topics.Topic, partition int32, key, value []byte) *k
 func (r *Runner) Seal(flush func(*Task) bool) (*Epoch, error) {
 	e := r.epoch
 	for _, t := range r.tasks {
+		if !t.touched {
+			continue
+		}
 		if err := t.drain(); err != nil {
 			return nil, err
 		}
@@ -136,7 +146,7 @@ func (r *Runner) Seal(flush func(*Task) bool) (*Epoch, error) {
 			s.flush(p)
 		}
 	}
-	if r.now.Sub(r.announcedAt) >= announceEvery {
+	if r.now.Sub(r.announcedAt) >= r.cfg.AnnounceEvery {
 		r.announce()
 	}
 	for _, t := range r.tasks {
@@ -147,7 +157,7 @@ func (r *Runner) Seal(flush func(*Task) bool) (*Epoch, error) {
 	for topic, s := range r.sinks {
 		e.Written[topic], s.written = s.written, 0
 	}
-	if r.epoch, r.spare = r.spare, nil; r.epoch == nil {
+	if r.epoch, r.spare, r.inputBytes = r.spare, nil, 0; r.epoch == nil {
 		r.epoch = new(Epoch).reset()
 	}
 	return e, nil
@@ -155,21 +165,6 @@ func (r *Runner) Seal(flush func(*Task) bool) (*Epoch, error) {
 
 // Recycle takes back a committed epoch's memory.
 func (r *Runner) Recycle(e *Epoch) { r.spare = e.reset() }
-
-// drain has the operators emit what they hold outside their state.
-func (t *Task) drain() (err error) {
-	if !t.touched {
-		return nil
-	}
-	defer t.guard(&err)
-	for _, flush := range t.flushes {
-		t.cursor.Node = flush.node
-		if err := flush.does(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // seal logs the task's changes and its checkpoint.
 func (t *Task) seal(flush bool) (err error) {
@@ -194,7 +189,12 @@ func (t *Task) seal(flush bool) (err error) {
 			}
 			in.committed = in.Records
 		}
-		t.touched, t.cursor.Sent = false, t.cursor.Watermark
+		for _, m := range t.metrics {
+			if m.Counter && m.Value != 0 {
+				e.Counts, m.Value = append(e.Counts, *m), 0
+			}
+		}
+		t.touched, t.status.Sent = false, t.status.Watermark
 	}
 	if flush {
 		batch, err := t.store.BeginFlush()
@@ -217,21 +217,21 @@ func (t *Task) Flushed() {
 func (r *Runner) Usage() statestore.Usage { return r.usage }
 
 // WantsFlush reports whether changed state takes so much memory that it should go to disk now.
-func (r *Runner) WantsFlush() bool { return r.usage.Unflushed > r.limits.StateBytes/3 }
+func (r *Runner) WantsFlush() bool { return r.usage.Unflushed > r.cfg.StateBytes/3 }
 
 // Fit evicts state that is over the limit. It reports false if that was not
 // enough, because too much of it is not on disk yet.
 func (r *Runner) Fit() bool {
-	if r.usage.Total <= r.limits.StateBytes {
+	if r.usage.Total <= r.cfg.StateBytes {
 		return true
 	}
 	// Well under the limit, since a sweep takes time in proportion to all entries.
-	fraction := 1 - 0.8*float64(r.limits.StateBytes)/float64(r.usage.Total)
+	fraction := 1 - 0.8*float64(r.cfg.StateBytes)/float64(r.usage.Total)
 	for _, t := range r.tasks {
 		if t.store != nil {
 			t.store.Evict(fraction)
 			t.weigh()
 		}
 	}
-	return r.usage.Total <= r.limits.StateBytes/10*9
+	return r.usage.Total <= r.cfg.StateBytes/10*9
 }

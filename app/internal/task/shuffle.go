@@ -1,7 +1,6 @@
 package task
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/millrace-stream/millrace/app/internal/layout"
@@ -15,7 +14,7 @@ import (
 type shuffle struct {
 	runner     *Runner
 	topic      *topics.Topic
-	keyed      bool
+	channel    *graph.Channel
 	frames     []frame.Writer // by partition
 	frameBytes int
 	maxBytes   int // of one record
@@ -25,31 +24,36 @@ type shuffle struct {
 func newShuffle(r *Runner, c *graph.Channel) *shuffle {
 	to := r.job.Stages[slices.IndexFunc(r.job.Stages, func(s *layout.Stage) bool { return slices.Contains(s.Channels, c) })]
 	s := &shuffle{
-		runner: r, topic: to.Shuffle, keyed: c.Exchange.Key != "",
+		runner: r, topic: to.Shuffle, channel: c,
 		maxBytes: int(to.Shuffle.MaxBatchBytes()) - batchOverhead - frame.Overhead,
 	}
-	s.frameBytes = min(max(r.limits.EpochBytes/4/int(to.Tasks), 4<<10), 128<<10, s.maxBytes)
+	s.frameBytes = min(max(r.cfg.EpochBytes/4/int(to.Tasks), 4<<10), 128<<10, s.maxBytes)
 	for range to.Tasks {
 		s.frames = append(s.frames, frame.NewWriter(c.Name, r.job.Manifest.Schemas.ID(c.Schema)))
 	}
 	return s
 }
 
-func (s *shuffle) send(m *record.Meta, value []byte) error {
+func (s *shuffle) send(receiver int32, m *record.Meta, value []byte) error {
 	size := m.Size() + len(m.StateKey) + len(value)
 	if size > s.maxBytes {
-		return fmt.Errorf("it has %d bytes, and topic %s takes %d: raise its max.message.bytes", size, s.topic.Name, s.maxBytes)
+		return tooLarge(size, s.topic, s.maxBytes)
 	}
-	var p int32
-	if s.keyed {
-		p = s.runner.partitioner.of(m.StateKey, s.topic.Partitions)
-	} else {
-		p, s.turn = s.turn, (s.turn+1)%s.topic.Partitions
+	first, n := receiver, int32(1)
+	switch receiver {
+	case graph.KeyOwner:
+		first = s.runner.partitioner.of(m.StateKey, s.topic.Partitions)
+	case graph.NextInTurn:
+		first, s.turn = s.turn, (s.turn+1)%s.topic.Partitions
+	case graph.EveryTask:
+		first, n = 0, s.topic.Partitions
 	}
-	if s.frames[p].Len()+size > s.frameBytes {
-		s.flush(p)
+	for p := first; p < first+n; p++ {
+		if s.frames[p].Len()+size > s.frameBytes {
+			s.flush(p)
+		}
+		s.frames[p].Add(m, value)
 	}
-	s.frames[p].Add(m, value)
 	return nil
 }
 
@@ -61,7 +65,7 @@ func (s *shuffle) flush(p int32) {
 
 // unannounced reports whether a later stage is waiting for the task's watermark.
 func (t *Task) unannounced() bool {
-	return t.cursor.Watermark > t.announced && slices.ContainsFunc(t.Stage.Downstream, func(s *layout.Stage) bool { return s.Timed })
+	return t.status.Watermark > t.announced && slices.ContainsFunc(t.Stage.Downstream, func(s *layout.Stage) bool { return s.Timed })
 }
 
 // announce sends the watermarks that have moved to every task of the next stages.
@@ -71,8 +75,8 @@ func (r *Runner) announce() {
 		var marks []frame.Watermark
 		for _, t := range r.tasks {
 			if t.Stage == stage && t.unannounced() {
-				marks = append(marks, frame.Watermark{Task: t.Index, Time: t.cursor.Watermark})
-				t.announced, t.touched, r.announcedAt = t.cursor.Watermark, true, r.now
+				marks = append(marks, frame.Watermark{Task: t.Index, Time: t.status.Watermark})
+				t.announced, t.touched, r.announcedAt = t.status.Watermark, true, r.now
 			}
 		}
 		if marks == nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-stream/millrace/internal/graph"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
 	"github.com/millrace-stream/millrace/internal/record"
 )
@@ -58,26 +57,27 @@ func newSink(r *Runner, t *topics.Topic) *sink {
 	}
 }
 
-func (s *sink) sender(task int32) graph.Send {
-	unkeyed := task % s.topic.Partitions
-	return func(m *record.Meta, value []byte) error {
-		if size := m.Size() + len(value); size > s.maxBytes {
-			return fmt.Errorf("it has %d bytes, and topic %s takes %d: raise its max.message.bytes", size, s.topic.Name, s.maxBytes)
-		}
-		partition := unkeyed
-		if m.Key != nil {
-			partition = s.runner.partitioner.of(m.Key, s.topic.Partitions)
-		} else if s.compacted {
-			return errors.New("it has no key, and topic " + s.topic.Name + " is compacted")
-		}
-		r := s.runner.add(s.topic, partition, m.Key, value)
-		if skew := m.Time - s.runner.nowMilli; m.Time >= 0 && skew <= s.ahead && -skew <= s.behind {
-			r.Timestamp = time.UnixMilli(m.Time)
-		}
-		if len(m.Headers) > 0 {
-			r.Headers = s.runner.epoch.copyHeaders(unsafe.Slice((*kgo.RecordHeader)(&m.Headers[0]), len(m.Headers)))
-		}
-		s.written++
-		return nil
+// send adds a record to the epoch. One without a key goes to the given partition.
+func (s *sink) send(partition int32, m *record.Meta, value []byte) error {
+	if size := m.Size() + len(value); size > s.maxBytes {
+		return tooLarge(size, s.topic, s.maxBytes)
 	}
+	if m.Key != nil {
+		partition = s.runner.partitioner.of(m.Key, s.topic.Partitions)
+	} else if s.compacted {
+		return errors.New("it has no key, and topic " + s.topic.Name + " is compacted")
+	}
+	r := s.runner.add(s.topic, partition, m.Key, value)
+	if skew := m.Time - s.runner.nowMilli; m.Time >= 0 && skew <= s.ahead && -skew <= s.behind {
+		r.Timestamp = time.UnixMilli(m.Time)
+	}
+	if len(m.Headers) > 0 {
+		r.Headers = s.runner.epoch.copyHeaders(unsafe.Slice((*kgo.RecordHeader)(&m.Headers[0]), len(m.Headers)))
+	}
+	s.written++
+	return nil
+}
+
+func tooLarge(size int, topic *topics.Topic, limit int) error {
+	return fmt.Errorf("it has %d bytes, and topic %s takes %d: raise its max.message.bytes", size, topic.Name, limit)
 }

@@ -1,0 +1,119 @@
+package operators
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/millrace-stream/millrace/statestore"
+	"github.com/millrace-stream/millrace/topology"
+)
+
+// StateOption is a setting of an operator's state.
+type StateOption func(*stateSettings)
+
+type stateSettings struct {
+	ttl    time.Duration
+	hasTTL bool
+}
+
+func stateSettingsOf(opts []StateOption) (s stateSettings) {
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// TTL deletes a piece of state, from disk and changelog too, once it has not been
+// written for this long by the wall clock. An aggregate then starts its key anew,
+// and passes on no deletion.
+func TTL(d time.Duration) StateOption { return func(s *stateSettings) { s.ttl, s.hasTTL = d, true } }
+
+// deadline is when an entry expires, and when its timer will look at it. A write
+// moves only the first, so it costs no timer.
+type deadline struct{ Expires, Timer int64 }
+
+// expiry deletes one task's entries of some other state. An entry is a state key
+// and an element, which may be empty. A nil *expiry does nothing.
+type expiry struct {
+	task      topology.Task
+	ttl       int64
+	deadlines *statestore.Map[deadline]
+	timers    *statestore.Timed[int] // the length of the state key within the entry
+	entry     []byte                 // scratch
+}
+
+// expiring declares the expiry of the operator's state of that name, if the
+// settings have a TTL. open returns the function that deletes an entry.
+func expiring(o topology.Operator, name string, s stateSettings, open func(topology.Task) func(key, element []byte) error) func(topology.Task) *expiry {
+	if !s.hasTTL {
+		return func(topology.Task) *expiry { return nil }
+	}
+	if s.ttl < time.Millisecond {
+		o.Fail(fmt.Errorf("a TTL of %v would delete state at once: give at least a millisecond", s.ttl))
+	}
+	var (
+		deadlines = topology.KeepMap[deadline](o, name+"/deadlines", "")
+		timers    *topology.State[statestore.Timed[int]]
+	)
+	timers = topology.KeepTimed(o, name+"/expiry", "", topology.WallClock, func(t topology.Task) topology.Emit[int] {
+		deadlines, timers, remove := deadlines.Open(t), timers.Open(t), open(t)
+		return func(m *Meta, keyLength int) error {
+			entry := m.StateKey()
+			d, _, err := deadlines.Update(entry)
+			if err != nil {
+				return err
+			}
+			if d.Expires > t.Now() {
+				return arm(timers, d, entry, keyLength)
+			}
+			if err := deadlines.Delete(entry); err != nil {
+				return err
+			}
+			return remove(entry[:keyLength], entry[keyLength:])
+		}
+	})
+	return func(t topology.Task) *expiry {
+		return &expiry{task: t, ttl: s.ttl.Milliseconds(), deadlines: deadlines.Open(t), timers: timers.Open(t)}
+	}
+}
+
+func arm(timers *statestore.Timed[int], d *deadline, entry []byte, keyLength int) error {
+	d.Timer = d.Expires
+	length, _, err := timers.Update(d.Timer, entry)
+	if err == nil {
+		*length = keyLength
+	}
+	return err
+}
+
+// written starts an entry's time to live anew.
+func (e *expiry) written(key, element []byte) error {
+	if e == nil {
+		return nil
+	}
+	e.entry = append(append(e.entry[:0], key...), element...)
+	d, armed, err := e.deadlines.Update(e.entry)
+	if err != nil {
+		return err
+	}
+	if d.Expires = e.task.Now() + e.ttl; armed {
+		return nil
+	}
+	return arm(e.timers, d, e.entry, len(key))
+}
+
+// deleted forgets an entry that the operator has deleted itself.
+func (e *expiry) deleted(key, element []byte) error {
+	if e == nil {
+		return nil
+	}
+	e.entry = append(append(e.entry[:0], key...), element...)
+	d, armed, err := e.deadlines.Get(e.entry)
+	if err != nil || !armed {
+		return err
+	}
+	if err := e.timers.Delete(d.Timer, e.entry); err != nil {
+		return err
+	}
+	return e.deadlines.Delete(e.entry)
+}
