@@ -1,37 +1,6 @@
 package operators
 
-import (
-	"fmt"
-	"time"
-)
-
-// Windows is a way of cutting a stream by event time.
-type Windows struct {
-	size time.Duration
-}
-
-// Tumbling returns windows of one size that follow each other without gaps,
-// aligned to the Unix epoch. The size must be whole milliseconds.
-func Tumbling(size time.Duration) Windows { return Windows{size} }
-
-func (w Windows) String() string { return fmt.Sprintf("tumbling windows of %v", w.size) }
-
-func (w Windows) check() error {
-	if w.size < time.Millisecond || w.size%time.Millisecond != 0 {
-		return fmt.Errorf("%v are not possible: use a positive, whole number of milliseconds, such as time.Minute", w)
-	}
-	return nil
-}
-
-// end returns the end of the window that holds a time.
-func (w Windows) end(at int64) int64 {
-	size := w.size.Milliseconds()
-	into := at % size
-	if into < 0 {
-		into += size
-	}
-	return at - into + size
-}
+import "time"
 
 // WindowKey names one window of one key. It holds the times from Start up to,
 // but not including, End. Both are in UTC.
@@ -64,7 +33,7 @@ func (w Windowed[K, T]) groups() grouping[WindowKey[K], T] {
 			key, err := get(m.StateKey())
 			at, _ := m.UnixMilli()
 			end := time.UnixMilli(w.windows.end(at)).UTC()
-			return WindowKey[K]{key, end.Add(-w.windows.size), end}, err
+			return WindowKey[K]{key, end.Add(-time.Duration(w.windows.size) * time.Millisecond), end}, err
 		}
 	}
 	return grouping[WindowKey[K], T]{w.keyed.records, w.keyed.keys.Exchange, key, &w.windows}
