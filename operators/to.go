@@ -3,6 +3,7 @@ package operators
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/millrace-stream/millrace/topology"
 )
@@ -40,22 +41,58 @@ func (s Sink) SlotSharingGroup(name string) Sink {
 // of their input partition. A record that cannot be encoded, or that is too
 // large for the topic, is dead-lettered.
 func To[T any](in Writable[T], topic string, opts ...SinkOption[T]) Sink {
-	return sink(in, opts, func(o topology.Operator, e Edge) func(topology.Task) writer[T] {
+	return sink(in, topic, opts, func(o topology.Operator, e Edge) func(topology.Task) writer[T] {
 		port, values := topology.WriteTopic(o, topic), wireFor[T](o, e.values, topic, false)
+		return func(t topology.Task) writer[T] { return writing(t, e, values.encoder(t), port.Open(t)) }
+	})
+}
+
+// ToTopics is [To] with a topic chosen for each record. A record whose topic does
+// not exist, or is one that the job uses inside, is dead-lettered. A [Table] cannot
+// be written this way, since a deletion has no value to choose by.
+func ToTopics[T any](in Writable[T], topicOf func(T) string, opts ...SinkOption[T]) Sink {
+	const mostWriters = 4096 // names come from data, so there may be no end to them
+	return sink(in, "", opts, func(o topology.Operator, e Edge) func(topology.Task) writer[T] {
+		values := wireFor[T](o, e.values, "", false)
+		if _, table := in.(interface{ isTable() }); table {
+			o.Fail(errors.New("a table's deletions have no value to choose a topic by: write its Changes or its Rows"))
+		}
 		return func(t topology.Task) writer[T] {
-			write, encode := port.Open(t), values.encoder(t)
-			return func(m *Meta, v T, deleted bool) error {
-				if deleted {
-					return write(m, nil)
+			write, writers := topology.TopicWriter(t), map[string]writer[T]{}
+			return func(m *Meta, v T, _ bool) error {
+				name := topicOf(v)
+				w := writers[name]
+				if w == nil {
+					site := values.site
+					site.Topic = strings.Clone(name)
+					c, err := values.format.Bind(site)
+					if err != nil {
+						return unencodable(t, m, v, err)
+					}
+					if len(writers) == mostWriters {
+						clear(writers)
+					}
+					w = writing(t, e, encoding[T](c), func(m *Meta, data []byte) error { return write(site.Topic, m, data) })
+					writers[site.Topic] = w
 				}
-				data, err := encode(v)
-				if err != nil {
-					return unencodable(t, m, v, err)
-				}
-				return write(m, data)
+				return w(m, v, false)
 			}
 		}
-	}, topic)
+	})
+}
+
+func writing[T any](t topology.Task, e Edge, encode func(T) ([]byte, error), write topology.Emit[[]byte]) writer[T] {
+	tombstone, _ := e.tombstone.(func(T) bool)
+	return func(m *Meta, v T, deleted bool) error {
+		if deleted || tombstone != nil && tombstone(v) {
+			return write(m, nil)
+		}
+		data, err := encode(v)
+		if err != nil {
+			return unencodable(t, m, v, err)
+		}
+		return write(m, data)
+	}
 }
 
 // writer writes one record, whose Meta has its Kafka key.
@@ -68,7 +105,7 @@ type keyedWritable[T any] interface {
 }
 
 // sink adds a sink that gives records their key and hands them to a writer.
-func sink[T any](in Writable[T], opts []SinkOption[T], declare func(topology.Operator, Edge) func(topology.Task) writer[T], topic string) Sink {
+func sink[T any](in Writable[T], topic string, opts []SinkOption[T], declare func(topology.Operator, Edge) func(topology.Task) writer[T]) Sink {
 	var e Edge
 	for _, opt := range opts {
 		opt(&e)
@@ -89,8 +126,8 @@ func sink[T any](in Writable[T], opts []SinkOption[T], declare func(topology.Ope
 			o.Fail(errors.New("a Stream's keys are bytes already, so KeyFormat has no use here: write a KeyBy of it, or set the key in MapRecord"))
 		}
 	}
-	if e.maxAhead != 0 {
-		o.Fail(errors.New("MaxAhead is an option of sources: pass it to From"))
+	for _, option := range e.sourceOnly {
+		o.Fail(fmt.Errorf("%s is an option of sources: pass it to From", option))
 	}
 	return Sink{o}
 }
@@ -112,6 +149,8 @@ func withKey[K comparable, T any](t topology.Task, keys wire[K], write writer[T]
 		return write(own, c.Value, c.Deleted)
 	}
 }
+
+func (Table[K, V]) isTable() {}
 
 func (t Table[K, V]) topology() *topology.Topology { return t.changes.Topology() }
 
