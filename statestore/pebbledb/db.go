@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // ErrDamaged marks errors that deleting the database and restoring it will cure.
@@ -36,7 +37,8 @@ type DB struct {
 }
 
 // Open opens or creates the database in dir, with the given bytes of memory
-// for its block cache and memtables. Memory is taken as it is needed.
+// for its block cache and memtables. Memory is taken as it is needed. With an
+// empty dir its files are in memory too.
 func Open(dir string, memory int64, log *slog.Logger) (*DB, error) {
 	memtable := min(max(memory/6, 1<<20), 64<<20)
 	opts := &pebble.Options{
@@ -56,6 +58,9 @@ func Open(dir string, memory int64, log *slog.Logger) (*DB, error) {
 		},
 	}
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // lower levels inherit it
+	if dir == "" {
+		opts.FS = vfs.NewMem()
+	}
 	db, err := pebble.Open(dir, opts)
 	if errors.Is(err, os.ErrPermission) {
 		return nil, err
@@ -103,8 +108,12 @@ func (db *DB) DiskBytes() (n uint64) {
 // Close makes what was written durable and closes the database.
 func (db *DB) Close() error {
 	db.mu.Lock()
+	again := db.closed
 	db.closed = true
 	db.mu.Unlock()
+	if again {
+		return errClosed
+	}
 	db.users.Wait()
 	for p := range db.views.Range {
 		p.(*Part).closeView()
