@@ -68,7 +68,7 @@ type Member[T comparable] struct {
 	lease    Lease
 	owned    []T // claimed until released
 	assigned []T // a subset of owned
-	heardAt  time.Time
+	heardAt  time.Time // when the last request that the coordinator accepted was sent
 }
 
 // NewMember returns a member that joins once it runs.
@@ -94,6 +94,10 @@ func (m *Member[T]) Release(term uint64, tasks []T) {
 	}
 	// They may have been assigned to us again meanwhile, but cannot run unclaimed.
 	m.owned, m.assigned = without(m.owned, tasks), without(m.assigned, tasks)
+	m.joinAgain()
+}
+
+func (m *Member[T]) joinAgain() {
 	select {
 	case m.rejoin <- struct{}{}:
 	default:
@@ -112,6 +116,22 @@ func (m *Member[T]) InTouch() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return time.Since(m.heardAt) < m.cfg.SessionTimeout
+}
+
+// Confirm waits for the coordinator's next word, and reports whether the term
+// has lasted until now. It reports false if ctx ends first.
+//
+// A member that was replaced without knowing it finds its tasks' topics moved on
+// by their new owner. That looks like damage, and is none.
+func (m *Member[T]) Confirm(ctx context.Context, term uint64) bool {
+	for asked := time.Now(); outage.Sleep(ctx, 10*time.Millisecond); {
+		var lasts, heard bool
+		m.update(func() { lasts, heard = m.lease.Term == term, m.heardAt.After(asked) })
+		if !lasts || heard {
+			return lasts
+		}
+	}
+	return false
 }
 
 func without[T comparable](list, drop []T) []T {
@@ -138,8 +158,10 @@ func (m *Member[T]) endTerm(memberID string) {
 	m.cfg.Changed()
 }
 
-// Run keeps the membership alive until ctx ends or a broker refuses it.
+// Run keeps the membership alive until ctx ends or a broker refuses it. The term
+// ends with it, so that no commit waits for a generation that will never come.
 func (m *Member[T]) Run(ctx context.Context) error {
+	defer func() { m.endTerm(m.lease.MemberID) }()
 	report := outage.Reporter(m.cfg.Log, "keep the group membership")
 	for ctx.Err() == nil {
 		err := outage.Retry(ctx, report, func() error { return m.join(ctx) })
@@ -164,7 +186,7 @@ func (m *Member[T]) Run(ctx context.Context) error {
 // Leave tells the coordinator that the member is gone. Call it after Run has returned.
 func (m *Member[T]) Leave(ctx context.Context) error {
 	id := m.lease.MemberID
-	if m.endTerm(""); id == "" {
+	if id == "" {
 		return nil
 	}
 	req := kmsg.NewPtrLeaveGroupRequest()

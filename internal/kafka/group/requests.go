@@ -42,6 +42,8 @@ func (m *Member[T]) join(ctx context.Context) error {
 	if len(claims) > 0 && (resp.MemberID != m.lease.MemberID || resp.Generation > m.lease.Generation+1) {
 		// Another member may have run our tasks in the generation that we missed.
 		m.endTerm(resp.MemberID)
+		// The leader withholds from others what we have claimed, and we will never release it.
+		m.joinAgain()
 	}
 	m.update(func() { m.lease.MemberID, m.lease.Generation = resp.MemberID, resp.Generation })
 	return m.sync(ctx, resp)
@@ -64,6 +66,7 @@ func (m *Member[T]) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) er
 			req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: id, MemberAssignment: a})
 		}
 	}
+	sent := time.Now()
 	resp, err := req.RequestWith(ctx, m.cfg.Client)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
@@ -76,7 +79,7 @@ func (m *Member[T]) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) er
 		return outage.Permanent{Err: err}
 	}
 	m.update(func() {
-		m.owned, m.assigned, m.heardAt = append(without(m.owned, tasks), tasks...), tasks, time.Now()
+		m.owned, m.assigned, m.heardAt = append(without(m.owned, tasks), tasks...), tasks, sent
 	})
 	m.cfg.Changed()
 	return nil
@@ -97,6 +100,7 @@ func (m *Member[T]) heartbeat(ctx context.Context) error {
 		}
 		req := kmsg.NewPtrHeartbeatRequest()
 		req.Group, req.MemberID, req.Generation = m.cfg.Group, m.lease.MemberID, m.lease.Generation
+		sent := time.Now()
 		resp, err := req.RequestWith(ctx, m.cfg.Client)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
@@ -104,6 +108,6 @@ func (m *Member[T]) heartbeat(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		m.update(func() { m.heardAt = time.Now() })
+		m.update(func() { m.heardAt = sent })
 	}
 }
