@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-stream/millrace/app/internal/layout"
 	"github.com/millrace-stream/millrace/app/internal/task"
 	"github.com/millrace-stream/millrace/internal/kafka/outage"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
@@ -78,7 +79,11 @@ func (s *Slot) poll(deadline time.Time) (failure error) {
 	s.busySince.Store(0)
 	ctx, cancel := s.mail.untilMail(s.abandon, deadline)
 	defer cancel()
-	s.consumer.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
+	fetches := s.consumer.PollFetches(ctx)
+	if err := s.checkIDs(fetches); err != nil {
+		return err
+	}
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		in := s.inputs[topics.Partition{Topic: p.Topic, Index: p.Partition}]
 		if n := len(p.Records); n > 0 && in != nil {
 			s.behind = s.behind && len(s.queue) > 0 || p.Records[n-1].Offset+1 < p.LastStableOffset
@@ -91,13 +96,34 @@ func (s *Slot) poll(deadline time.Time) (failure error) {
 	return failure
 }
 
+// checkIDs refuses a topic that has replaced one of the job's. The client does so
+// only if it has read the old one, and the monitor takes seconds to notice.
+func (s *Slot) checkIDs(fetches kgo.Fetches) error {
+	for _, fetch := range fetches {
+		for _, t := range fetch.Topics {
+			if t.TopicID != [16]byte{} && t.TopicID != s.Job.Topics[t.Topic].ID {
+				return layout.Gone(t.Topic)
+			}
+		}
+	}
+	return nil
+}
+
 func (s *Slot) fetchFailed(ctx context.Context, in *input, p kgo.FetchTopicPartition) error {
 	partition := topics.Partition{Topic: p.Topic, Index: p.Partition}
 	err := fmt.Errorf("read %v: %w", partition, topics.Explain(p.Err))
 	_, truncated := errors.AsType[*kgo.ErrDataLoss](p.Err)
 	_, oversized := errors.AsType[*kgo.ErrDecompressTooLarge](p.Err)
 	switch {
-	case truncated || errors.Is(p.Err, kerr.OffsetOutOfRange) && in != nil:
+	case truncated:
+		return s.outOfRange(in, err)
+	case errors.Is(p.Err, kerr.OffsetOutOfRange):
+		// The task's next owner trims what it has read. If there is none, the error comes again.
+		limited, cancel := context.WithTimeout(s.abandon, time.Second)
+		defer cancel()
+		if in == nil || !s.member.Confirm(limited, s.term) {
+			return nil
+		}
 		return s.outOfRange(in, err)
 	case outage.Is(p.Err) && !oversized:
 		s.report(err) // if the topic is gone, the monitor will say so

@@ -189,18 +189,17 @@ func (s *Slot) step() error {
 	}
 }
 
-// await reads mail until done holds.
+// await reads mail until done holds. A slot that was abandoned gets no further:
+// a successor may be using its transactional id.
 func (s *Slot) await(done func() bool) error {
 	s.busySince.Store(0)
-	for {
+	for s.abandon.Err() == nil {
 		if err := s.mail.open(); err != nil || done() {
 			return err
 		}
 		ctx, cancel := s.mail.untilMail(s.abandon, time.Now().Add(time.Minute))
 		<-ctx.Done()
 		cancel()
-		if s.abandon.Err() != nil {
-			return context.Cause(s.abandon)
-		}
 	}
+	return context.Cause(s.abandon)
 }

@@ -67,6 +67,7 @@ func (s *Slot) restore(id assign.Task) {
 	ctx, cancel := context.WithCancel(s.abandon)
 	h, stage := &held{cancel: cancel, restored: make(chan struct{})}, s.Job.Stage(id.Stage)
 	s.held[id] = h
+	term := s.term
 	s.helpers.Go(func() {
 		defer close(h.restored)
 		began := time.Now()
@@ -79,6 +80,9 @@ func (s *Slot) restore(id assign.Task) {
 		}
 		if err == nil {
 			res, err = s.Restorer.Restore(ctx, stage, id.Index, h.local)
+		}
+		if err != nil && !s.member.Confirm(ctx, term) {
+			return // the task is about to be dropped
 		}
 		s.mail.post(func() error {
 			if ctx.Err() != nil {
