@@ -93,3 +93,67 @@ func fromChanges[K comparable, V, U any](in Table[K, V], kind string, f func(Cha
 		}
 	})
 }
+
+// tableRow is a Change without its key, which the state key stands for.
+type tableRow[V any] struct {
+	Value   V    `json:"value"`
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// rows is byKey for an operator that stores the table.
+func (t Table[K, V]) rows() Keyed[K, tableRow[V]] {
+	o := topology.NewOperator(t.topology(), "KeyBy", "")
+	keys := topology.ByKey[K](o, t.exchange)
+	return Keyed[K, tableRow[V]]{keys: keys, records: link(o, t.changes, func(_ topology.Task, emit topology.Emit[tableRow[V]]) topology.Emit[Change[K, V]] {
+		keyed := keys.Setter()
+		return func(m *Meta, c Change[K, V]) error { return emit(keyed(m, c.Key), tableRow[V]{c.Value, c.Deleted}) }
+	})}
+}
+
+// gathered returns the table's rows in a stage that is keyed by them, for the
+// operator of that name. That is the table's own stage if it is placed.
+func (t Table[K, V]) gathered(rows Keyed[K, tableRow[V]], name string) Stream[tableRow[V]] {
+	if t.placed {
+		return rows.records
+	}
+	return rows.shuffled(name)
+}
+
+// caused returns the Meta of a table's change that the record of m has caused.
+// It has that record's origin, but neither its Kafka key nor its headers.
+func caused(m *Meta, stateKey []byte, unixMilli int64) Meta {
+	kept := topology.Kept{Time: unixMilli}
+	kept.Topic, kept.Partition, kept.Offset = m.Origin()
+	return kept.Meta(stateKey)
+}
+
+// milliOf returns a record's event time. If it has none, that is below every time.
+func milliOf(m *Meta) int64 {
+	at, _ := m.UnixMilli()
+	return at
+}
+
+// isolating is copier with a result that is never nil.
+func isolating[T any]() func(T) T {
+	if copyOf := copier[T](); copyOf != nil {
+		return copyOf
+	}
+	return func(v T) T { return v }
+}
+
+// writeTable gives an operator in a stage keyed by K a table as its output. The
+// port's function changes the row of m's state key, at a time.
+func writeTable[K comparable, V any](o topology.Operator, keys topology.Keys[K]) (func(topology.Task) func(m *Meta, at int64, row tableRow[V]) error, Table[K, V]) {
+	port, changes := topology.Write[Change[K, V]](o)
+	return func(t topology.Task) func(*Meta, int64, tableRow[V]) error {
+		emit, keyOf, own := port.Open(t), keys.Getter(), new(Meta)
+		return func(m *Meta, at int64, row tableRow[V]) error {
+			key, err := keyOf(m.StateKey())
+			if err != nil {
+				return err
+			}
+			*own = caused(m, m.StateKey(), at)
+			return emit(own, Change[K, V]{key, row.Value, row.Deleted})
+		}
+	}, Table[K, V]{changes: changes, placed: true}
+}
