@@ -45,6 +45,9 @@ func (b *Batch) Put(key, value []byte) {
 		w.value = -1
 	}
 	b.data = append(append(b.data, key...), value...)
+	if len(b.data) == w.start { // start orders the writes of one key, so it must move
+		b.data = append(b.data, 0)
+	}
 	b.writes = append(b.writes, w)
 }
 

@@ -95,6 +95,21 @@ func (gs *groups) mayBeOnDisk(key, element []byte) bool {
 	return !found || gs.holesOf(g).contain(element)
 }
 
+// appendsBlind reports whether element would be the last in memory of a busy
+// key, with no telling what follows on disk.
+func (gs *groups) appendsBlind(key, element []byte) bool {
+	if !gs.spilled {
+		return false
+	}
+	g, found := gs.table.Find(key)
+	if !found {
+		return false
+	}
+	group := gs.table.Value(g)
+	return group.added == busyGroup && gs.holesOf(g).contain(element) &&
+		(group.last == none || gs.compare(element, rankOf(element), group.last) > 0)
+}
+
 func (gs *groups) add(key []byte, i keytable.Index) {
 	g, group := gs.of(key)
 	group.added = min(group.added+1, busyGroup)

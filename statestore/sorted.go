@@ -60,6 +60,13 @@ func (s *Sorted[V]) Get(key, element []byte) (v V, found bool, err error) {
 
 // Update returns the value of an element, as [Map.Update] does.
 func (s *Sorted[V]) Update(key, element []byte) (v *V, found bool, err error) {
+	if s.groups.appendsBlind(key, element) { // one read now saves one for each append
+		c := s.begin(key, element, nil)
+		err = s.turnPage(c)
+		if s.finish(c); err != nil {
+			return nil, false, err
+		}
+	}
 	i, e, err := s.cache.find(s.locate(key, element))
 	if err != nil {
 		return nil, false, err
