@@ -202,7 +202,9 @@ func TestIdleJobWritesNothing(t *testing.T) {
 	in := j.start(slots(2))
 	j.sendAt(0, "k", 1, 70)
 	j.check()
-	writes := func() int { return in.net.Count(kmsg.Produce) + in.net.Count(kmsg.EndTxn) + in.net.Count(kmsg.JoinGroup) }
+	writes := func() int {
+		return in.net.Count(kmsg.Produce) + in.net.Count(kmsg.EndTxn) + in.net.Count(kmsg.JoinGroup)
+	}
 	in.await("a spell without writes", func() bool {
 		before := writes()
 		in.linger()

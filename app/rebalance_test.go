@@ -1,10 +1,12 @@
 package app_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -82,7 +84,7 @@ func TestRebalanceCostsTheTasksThatStayNothing(t *testing.T) {
 	}
 }
 
-// deafen keeps an instance that is alone in the group from hearing that it has been replaced.
+// deafen keeps one member of the group from hearing that it has been replaced.
 func (j *job) deafen() *kfake.FaultHandle {
 	j.t.Helper()
 	groups, err := j.Admin.DescribeGroups(j.t.Context(), j.id)
@@ -115,6 +117,26 @@ func TestFormerOwnerCommitsNothing(t *testing.T) {
 	a.crash()
 	j.sendAt(0, "k", 190)
 	j.runOnce()
+}
+
+func TestSlotTakesOverFromAnotherOfItsInstance(t *testing.T) {
+	t.Parallel()
+	j := newFakeJob(t, copying, 2)
+	in := j.start(mortal, slots(2))
+	j.sendUntil("each slot to have a task", func() bool {
+		groups, err := j.Admin.DescribeGroups(t.Context(), j.id)
+		members := groups[j.id].Members
+		return err == nil && len(members) == 2 && in.running() == 2 && !slices.ContainsFunc(members, func(m kadm.DescribedGroupMember) bool {
+			assigned, ok := m.Assigned.AsConsumer()
+			return !ok || len(assigned.Topics) == 0
+		})
+	})
+	deaf := j.deafen()
+	in.await("both slots to hold one of the tasks", func() bool { return in.running() == 3 })
+	in.linger()
+	j.send(24)
+	deaf.Remove()
+	j.check()
 }
 
 func TestFormerOwnerSurvivesItsSuccessorsTrimming(t *testing.T) {

@@ -204,10 +204,10 @@ func TestStateOutgrowsMemory(t *testing.T) {
 	round(7)
 	in := j.start()
 	j.check()
-	in.linger()
-	if held := in.metric("millrace_state_bytes", `tier="memory"`); held == 0 || held > 32<<20 {
-		t.Errorf("it holds %v bytes of state in memory", held)
-	}
+	in.await("the state to be on disk, with a part in memory", func() bool {
+		held := in.metric("millrace_state_bytes", `tier="memory"`)
+		return held > 0 && held < 32<<20 && in.metric("millrace_state_bytes", `tier="disk"`) > 4<<20
+	})
 	in.stop()
 	round(11)
 	j.runOnce()

@@ -77,6 +77,37 @@ func TestTrimmedInputStopsTheJob(t *testing.T) {
 	})
 }
 
+func TestInputTrimmedUnderARunningJobStopsIt(t *testing.T) {
+	t.Parallel()
+	j := newFakeJob(t, counting, 1)
+	in := j.start()
+	j.send(100)
+	j.check()
+	pause := j.refuse(kmsg.Fetch, j.in, kerr.LeaderNotAvailable)
+	in.await("the job to fall behind", func() bool { return pause.Hits() > 0 })
+	j.send(100)
+	j.trimInput(150)
+	pause.Remove()
+	in.fails(j.in, "partition 0", "the 50 offsets")
+}
+
+func TestTrimmedInputIsNoticedWhileMetadataIsLate(t *testing.T) {
+	t.Parallel()
+	j := newFakeJob(t, copying, 1)
+	j.runOnce()
+	j.send(100)
+	j.trimInput(50)
+	// Once the instance is past its checks, the source's metadata fails for a while.
+	j.fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		if r.(*kmsg.DescribeConfigsRequest).Resources[0].ResourceName == j.id+"-control" {
+			j.fake.DropControl()
+			j.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: j.in, Err: kerr.LeaderNotAvailable, Count: 6})
+		}
+		return nil, nil, false
+	})
+	j.start().fails(j.in, "the 50 offsets")
+}
+
 func TestPlainJobAdoptsOffsetsSetFromOutside(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, copying, 1)

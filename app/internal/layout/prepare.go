@@ -181,11 +181,6 @@ func (p *preparation) ensure(ctx context.Context, found map[string]*topics.Topic
 	return nil
 }
 
-// Gone is the error for a topic that was deleted under a job.
-func Gone(topic string) error {
-	return fmt.Errorf("topic %s was deleted, or deleted and created again, so the job's offsets in it mean nothing: start afresh under another application id", topic)
-}
-
 // pinTopics checks and records the id of each topic that the job reads.
 func (p *preparation) pinTopics(found map[string]*topics.Topic, m *manifest.Manifest) error {
 	names := NewJob(p.App, p.Plan, m, found).InputTopics()

@@ -97,10 +97,17 @@ func (m *Monitor) Run(ctx context.Context) error {
 	return nil
 }
 
-func (m *Monitor) inputs() (inputs []slot.InputStatus) {
+// inputs returns each partition once, as requests must name it: a slot that has
+// lost a task may still list it beside the slot that has it now.
+func (m *Monitor) inputs() map[topics.Partition]slot.InputStatus {
+	inputs := map[topics.Partition]slot.InputStatus{}
 	for _, s := range m.slots {
 		for _, t := range s.Status().Tasks {
-			inputs = append(inputs, t.Inputs...)
+			for _, in := range t.Inputs {
+				if in.Committed >= inputs[in.Partition].Committed {
+					inputs[in.Partition] = in
+				}
+			}
 		}
 	}
 	return inputs

@@ -109,11 +109,11 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool { return !slices.Contains(r.job.InputTopics(), at.Partition.Topic) })
 	for _, p := range inputs {
 		i := slices.IndexFunc(c.Inputs, func(at task.Position) bool { return at.Partition == p })
+		start, err := r.start(ctx, p)
+		if err != nil {
+			return err
+		}
 		if i < 0 {
-			start, err := r.start(ctx, p)
-			if err != nil {
-				return err
-			}
 			if start > 0 && r.job.Internal(p.Topic) {
 				return fmt.Errorf("%v was trimmed by an earlier owner, whose checkpoint is gone: start afresh under another application id", p)
 			}
@@ -128,6 +128,10 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 		default:
 			return fmt.Errorf("the group's offset in %v was set to %d from outside, but the job's state is at %d, and would no longer match its input: "+
 				"set it back or delete it to go on, or start afresh under another application id", p, group.Offset, at.Offset)
+		}
+		// A client that has yet to load the partition would move to its start without a word.
+		if start > at.Offset {
+			return r.job.Trimmed(p, start, at.Offset)
 		}
 	}
 	return nil

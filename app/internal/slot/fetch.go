@@ -30,13 +30,18 @@ type fetched struct {
 }
 
 func (s *Slot) newConsumer() (*kgo.Client, error) {
+	// Naming the topics loads their metadata now. A partition that is added without it waits a second.
+	none := map[string]map[int32]kgo.Offset{}
+	for _, topic := range s.Job.InputTopics() {
+		none[topic] = nil
+	}
 	return s.Clients.New(s.id,
 		[]kgo.Opt{
 			kgo.FetchMaxBytes(s.FetchBytes),
 			kgo.FetchMaxPartitionBytes(min(s.FetchBytes, 1<<20)),
 			kgo.FetchMaxWait(250 * time.Millisecond), // a new task's first fetch waits for the one in flight
 		},
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}),
+		kgo.ConsumePartitions(none),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), // trimmed input is an error, never a jump
 		kgo.KeepControlRecords(),
 	)
@@ -135,19 +140,14 @@ func (s *Slot) fetchFailed(ctx context.Context, in *input, p kgo.FetchTopicParti
 
 // outOfRange explains input that the brokers no longer have.
 func (s *Slot) outOfRange(in *input, cause error) error {
-	wayOut := "start afresh under another application id"
-	if s.Job.Plan.Plain() {
-		wayOut = "to go on without them, reset the offsets of group " + s.Job.ID
-	}
 	if in != nil {
 		ctx, cancel := context.WithTimeout(s.abandon, 5*time.Second)
 		defer cancel()
 		if start, err := topics.NewAdmin(s.Admin).Start(ctx, in.Partition); err == nil && start > in.Offset {
-			return fmt.Errorf("%v now starts at offset %d, so the %d offsets from %d on were deleted before the job had read them: %s",
-				in.Partition, start, start-in.Offset, in.Offset, wayOut)
+			return s.Job.Trimmed(in.Partition, start, in.Offset)
 		}
 	}
-	return fmt.Errorf("the brokers have lost records that the job has read: %s: %w", wayOut, cause)
+	return s.Job.Truncated(cause)
 }
 
 // process runs a stride of the records that wait.
