@@ -24,7 +24,8 @@ func chunkKey(key []byte, index int) []byte {
 // splitting wraps put so that it never sees a value above chunkSize.
 func (counts chunkCounts) splitting(put func(key, value []byte)) func(key, value []byte) {
 	return func(key, value []byte) {
-		before, n := counts[string(key)], 0
+		before := counts[string(key)] // in a tuple assignment, this would allocate
+		n := 0
 		if len(value) > chunkSize {
 			for chunk := range slices.Chunk(value, chunkSize) {
 				put(chunkKey(key, n), chunk)

@@ -14,10 +14,11 @@ type Disk interface {
 	// Get appends the value of key to dst. It may miss what was written since
 	// the last Refresh.
 	Get(dst, key []byte) (value []byte, found bool, err error)
-	// Refresh lets go of the view that Get reads from.
+	// Refresh lets go of the views that Get and Scan read from.
 	Refresh()
 	// Scan calls each for the keys in [from, to) in order, until it returns
-	// false. The slices are good during the call.
+	// false. The slices are good during the call, which may use Get but not
+	// Scan. It too may miss what was written since the last Refresh.
 	Scan(from, to []byte, each func(key, value []byte) bool) error
 	// Last returns the greatest key in [from, to), or nil.
 	Last(from, to []byte) ([]byte, error)

@@ -63,6 +63,7 @@ type change struct{ key, value []byte }
 // rig plays the runtime's part for one store.
 type rig struct {
 	*statestore.Store
+	db      *pebbledb.DB
 	disk    *watchedDisk
 	schemas schemas.List
 }
@@ -70,7 +71,7 @@ type rig struct {
 func newRig(t testing.TB, list ...bincodec.Schema) *rig {
 	db := must(pebbledb.Open(t.TempDir(), 128<<20, slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { check(db.Close()) })
-	r := &rig{disk: &watchedDisk{Part: db.Part("stage", 0)}, schemas: list}
+	r := &rig{db: db, disk: &watchedDisk{Part: db.Part("stage", 0)}, schemas: list}
 	r.reopen()
 	return r
 }
@@ -104,8 +105,9 @@ func (r *rig) spill() {
 
 func (r *rig) onDisk() map[string]string {
 	all := map[string]string{}
-	r.disk.Refresh()
-	check(r.disk.Part.Scan(nil, []byte{0xff}, func(key, value []byte) bool {
+	view := r.db.Part("stage", 0) // leaves the store's views as stale as they are
+	defer view.Refresh()
+	check(view.Scan(nil, []byte{0xff}, func(key, value []byte) bool {
 		all[string(key)] = string(value)
 		return true
 	}))

@@ -37,6 +37,8 @@ func (u Usage) Add(v Usage) Usage {
 // Open returns the store on a disk that is restored up to a checkpoint.
 func Open(disk Disk, list schemas.List) (*Store, error) {
 	s := &Store{disk: disk, schemas: list, logChunks: chunkCounts{}, diskChunks: chunkCounts{}}
+	disk.Refresh()
+	defer disk.Refresh()
 	return s, s.countChunks()
 }
 

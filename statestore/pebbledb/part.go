@@ -3,7 +3,6 @@ package pebbledb
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,7 +19,9 @@ type Part struct {
 	// Get reuses one iterator: unlike DB.Get it can use the bloom filters of
 	// the lowest level, which makes a miss several times cheaper.
 	view *pebble.Iterator
-	key  []byte
+	// Scan reuses another, since a scan of a few keys costs less than a new iterator.
+	scanView *pebble.Iterator
+	key      []byte
 }
 
 // Part returns the keys of one task of a stage.
@@ -31,22 +32,28 @@ func (db *DB) Part(stage string, task int32) *Part {
 	return &Part{db: db, prefix: prefix(task), end: prefix(task + 1)}
 }
 
+// open makes sure of a view, which lasts until Refresh.
+func (p *Part) open(view **pebble.Iterator) (err error) {
+	if *view == nil {
+		*view, err = p.db.pebble.NewIter(&pebble.IterOptions{LowerBound: p.prefix, UpperBound: p.end, UseL6Filters: true})
+		p.db.views.Store(p, nil)
+	}
+	return err
+}
+
 // Get implements [statestore.Disk].
 func (p *Part) Get(dst, key []byte) (value []byte, found bool, err error) {
 	err = p.db.use(func() (err error) {
-		if p.view == nil {
-			p.view, err = p.db.pebble.NewIter(&pebble.IterOptions{LowerBound: p.prefix, UpperBound: p.end, UseL6Filters: true})
-			if err != nil {
-				return err
-			}
-			p.db.views.Store(p, nil)
+		if err := p.open(&p.view); err != nil {
+			return err
 		}
 		p.key = append(append(p.key[:0], p.prefix...), key...)
 		if !p.view.SeekPrefixGE(p.key) {
 			return p.view.Error()
 		}
 		v, err := p.view.ValueAndErr()
-		value, found = append(dst, v...), err == nil
+		dst = append(dst, v...)
+		value, found = dst, err == nil
 		return err
 	})
 	return value, found, err
@@ -61,16 +68,37 @@ func (p *Part) Refresh() {
 }
 
 func (p *Part) closeView() {
-	if p.view != nil {
-		_ = p.view.Close() // repeats an error that Get has returned
-		p.view = nil
-		p.db.views.Delete(p)
+	for _, view := range []**pebble.Iterator{&p.view, &p.scanView} {
+		if *view != nil {
+			_ = (*view).Close() // repeats an error that a read has returned
+			*view = nil
+			p.db.views.Delete(p)
+		}
 	}
 }
 
-// iterate runs f on the keys in [from, to).
-func (p *Part) iterate(from, to []byte, f func(*pebble.Iterator) error) error {
+// Scan implements [statestore.Disk].
+func (p *Part) Scan(from, to []byte, each func(key, value []byte) bool) error {
 	return p.db.use(func() error {
+		if err := p.open(&p.scanView); err != nil {
+			return err
+		}
+		it, split := p.scanView, len(p.prefix)+len(from)
+		p.key = append(append(append(append(p.key[:0], p.prefix...), from...), p.prefix...), to...)
+		it.SetBounds(p.key[:split], p.key[split:]) // copies them
+		for it.First(); it.Valid(); it.Next() {
+			value, err := it.ValueAndErr()
+			if err != nil || !each(it.Key()[len(p.prefix):], value) {
+				return err
+			}
+		}
+		return it.Error()
+	})
+}
+
+// Last implements [statestore.Disk].
+func (p *Part) Last(from, to []byte) (key []byte, err error) {
+	err = p.db.use(func() error {
 		it, err := p.db.pebble.NewIter(&pebble.IterOptions{
 			LowerBound: slices.Concat(p.prefix, from),
 			UpperBound: slices.Concat(p.prefix, to),
@@ -78,30 +106,10 @@ func (p *Part) iterate(from, to []byte, f func(*pebble.Iterator) error) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(f(it), it.Close())
-	})
-}
-
-// Scan implements [statestore.Disk].
-func (p *Part) Scan(from, to []byte, each func(key, value []byte) bool) error {
-	return p.iterate(from, to, func(it *pebble.Iterator) error {
-		for it.First(); it.Valid(); it.Next() {
-			value, err := it.ValueAndErr()
-			if err != nil || !each(it.Key()[len(p.prefix):], value) {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// Last implements [statestore.Disk].
-func (p *Part) Last(from, to []byte) (key []byte, err error) {
-	err = p.iterate(from, to, func(it *pebble.Iterator) error {
 		if it.Last() {
 			key = bytes.Clone(it.Key()[len(p.prefix):])
 		}
-		return nil
+		return it.Close()
 	})
 	return key, err
 }
