@@ -62,6 +62,9 @@ func (k Keys[K]) Meet(other Keys[K]) Keys[K] {
 	}}, cmp.Or(k.codec, other.codec)}
 }
 
+// Schema describes the stored form of the keys, for the meaning of state that holds some.
+func (k Keys[K]) Schema() string { return string(k.x.Key) }
+
 // Setter returns, for one task, a function that copies m and gives the copy a
 // state key. The copy is good until the next call.
 func (k Keys[K]) Setter() func(m *Meta, key K) *Meta {

@@ -27,6 +27,14 @@ func NewOperator(t *Topology, kind, name string) Operator {
 // Fail reports a mistake in the operator's settings. Start-up lists all of them.
 func (o Operator) Fail(err error) { o.node.Fail(err) }
 
+// BeforeCompile has finish called once, when the program has declared everything.
+// An operator that is put together by several calls can check and connect itself then.
+func (o Operator) BeforeCompile(finish func()) { o.node.Defer(finish) }
+
+// Lineage returns the operator's name, or else those of the nearest operators
+// before it that have one. It identifies a stream without regard to its position.
+func (o Operator) Lineage() []string { return o.node.Lineage() }
+
 // StartNewChain runs the operator, and those chained after it, on a goroutine of
 // their own behind a bounded queue. It lets one task use more than one core.
 func (o Operator) StartNewChain() { o.node.NewChain = true }

@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"reflect"
 
 	"github.com/millrace-stream/millrace/internal/graph"
@@ -84,6 +85,22 @@ func (t Task) OnClose(release func() error) { t.rt.OnClose(t.node, release) }
 // Go runs f on a goroutine of its own, which must not emit or use state. The
 // context ends when the task is closed or the instance gives up stopping.
 func (t Task) Go(f func(context.Context)) { t.rt.Go(f) }
+
+// Log returns the job's logger, labelled with the task and the operator. Any
+// goroutine may use it.
+func (t Task) Log() *slog.Logger { return t.rt.Log(t.node) }
+
+// Resume passes a record that the operator has held back to handle. A failure on
+// the way is then reported with that record's origin, not that of the one being read.
+func Resume[T any](t Task, m *Meta, value T, handle Emit[T]) error {
+	meta, reading := t.cursor.Meta, t.cursor.Reading
+	t.cursor.Meta, t.cursor.Record = &m.r, nil
+	if err := handle(m, value); err != nil {
+		return err
+	}
+	t.cursor.Meta, t.cursor.Reading = meta, reading
+	return nil
+}
 
 // Counter returns a function that adds to the metric millrace_user_total. What
 // it adds shows once the epoch has committed.

@@ -30,6 +30,9 @@ func checkName(name string) error {
 
 // Compile checks the graph and cuts it into stages. It reports all problems at once.
 func (g *Graph) Compile() (*Plan, error) {
+	for ; len(g.deferred) > 0; g.deferred = g.deferred[1:] {
+		g.deferred[0]()
+	}
 	problems := slices.Concat(g.problems, g.checkNames())
 	if len(g.nodes) == 0 {
 		problems = append(problems, errors.New("it is empty: start with operators.From"))

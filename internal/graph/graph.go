@@ -21,6 +21,8 @@ type Graph struct {
 	nodes     []*Node
 	problems  []error
 	unchained bool
+	deferred  []func() // what Compile is yet to call
+	finishing *Node    // whose deferred function is running
 }
 
 // Node is one operator.
@@ -141,8 +143,35 @@ func (g *Graph) Unchain() { g.unchained = true }
 // Add adds a node.
 func (g *Graph) Add(kind, name string) *Node {
 	n := &Node{Graph: g, Kind: kind, Name: name, Place: caller()}
+	if g.finishing != nil {
+		n.Place = g.finishing.Place
+	}
 	g.nodes = append(g.nodes, n)
 	return n
+}
+
+// Defer has the next Compile call finish first. Nodes that it adds share n's place.
+func (n *Node) Defer(finish func()) {
+	g := n.Graph
+	g.deferred = append(g.deferred, func() {
+		g.finishing = n
+		finish()
+		g.finishing = nil
+	})
+}
+
+// Lineage returns the node's name, or else those of the nearest nodes before it that have one.
+func (n *Node) Lineage() (names []string) {
+	if n.Name != "" {
+		return []string{n.Name}
+	}
+	for _, in := range n.Inputs {
+		names = appendNew(names, in.From.Node.Lineage()...)
+	}
+	if n.Receives != nil {
+		return n.Receives.Sender.Lineage()
+	}
+	return names
 }
 
 // caller returns the place where the program called into the library.

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/millrace-stream/millrace/internal/record"
 	"github.com/millrace-stream/millrace/internal/schemas"
@@ -32,6 +33,7 @@ type Runtime interface {
 	AddTimers(n *Node, clock Clock, t Timers)
 	// Go runs f on a goroutine. Its context ends when the task is closed or abandoned.
 	Go(f func(context.Context))
+	Log(n *Node) *slog.Logger
 	// Pipe returns the queue between two nodes, or nil if they are chained. flush
 	// must send what the writing side has gathered.
 	Pipe(from, to *Node, flush func()) Pipe

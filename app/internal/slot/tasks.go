@@ -28,7 +28,7 @@ func idOf(t *task.Task) assign.Task { return assign.Task{Stage: t.Stage.Name, In
 func (s *Slot) heldBy(t *task.Task) *held { return s.held[idOf(t)] }
 
 func (s *Slot) newRunner() *task.Runner {
-	return task.NewRunner(s.Job, task.Config{Limits: s.Limits, Context: s.abandon})
+	return task.NewRunner(s.Job, task.Config{Limits: s.Limits, Context: s.abandon, Log: s.log})
 }
 
 // reconcile makes the held tasks those of the member's assignment. Tasks that

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ type Config struct {
 	Limits
 	// Context ends what operators have started with Go.
 	Context context.Context
+	// Log is lent to operators. It may be nil.
+	Log *slog.Logger
 	// Describe looks up a topic that a record has chosen, and returns nil if there
 	// is none to write to. It may wait out an outage.
 	Describe func(topic string) (*topics.Topic, error)
@@ -139,6 +142,9 @@ func (r *Runner) Seal(flush func(*Task) bool) (*Epoch, error) {
 		}
 		if err := t.drain(); err != nil {
 			return nil, err
+		}
+		if len(t.feeders) > 0 {
+			t.wake() // what they emitted may have set timers
 		}
 	}
 	for _, s := range r.shuffles {

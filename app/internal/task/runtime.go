@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/millrace-stream/millrace/internal/graph"
@@ -32,6 +33,13 @@ func once[K comparable, V any](values map[K]V, key K, create func() V) V {
 		values[key] = v
 	}
 	return v
+}
+
+func (r *runtime) Log(n *graph.Node) *slog.Logger {
+	if r.runner.cfg.Log == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return r.runner.cfg.Log.With("task", (*Task)(r).String(), "operator", n.String())
 }
 
 func (r *runtime) BeforeSeal(n *graph.Node, flush func() error) {

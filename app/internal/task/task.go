@@ -32,6 +32,7 @@ type Task struct {
 	channels map[string]func(*record.Meta, uint64, []byte) error
 	timers   []timers
 	flushes  []hook
+	feeders  []hook // the flushes whose records reach one of the timers' operators
 	closers  []hook
 	metrics  []*Metric
 	locals   map[any]any
@@ -46,6 +47,7 @@ type Task struct {
 	nextClock int64 // the earliest clock timer after that
 	due       bool  // in Runner.due
 	touched   bool  // the open epoch needs its checkpoint
+	unfed     bool  // it has fired a timer since its feeders last flushed
 	undrained bool  // it has had input since its operators last flushed
 
 	meta record.Meta // of the record being read
@@ -108,6 +110,8 @@ func (t *Task) place() string {
 		if at.Meta != nil && at.Meta.Origin.Topic != "" && at.Meta.Origin != originOf(r) {
 			place += ", which carries the record from " + at.Meta.Origin.String()
 		}
+	} else if at.Meta != nil && at.Meta.Origin.Topic != "" {
+		place += ", at the record from " + at.Meta.Origin.String()
 	}
 	return place
 }
@@ -165,6 +169,7 @@ func (t *Task) open(c Checkpoint) (err error) {
 		in.promise()
 	}
 	slices.SortStableFunc(t.flushes, func(a, b hook) int { return slices.Index(t.Stage.Nodes, a.node) - slices.Index(t.Stage.Nodes, b.node) })
+	t.feeders = slices.DeleteFunc(slices.Clone(t.flushes), func(h hook) bool { return !t.feedsTimers(h.node) })
 	t.retarget()
 	t.wake()
 	return t.failure

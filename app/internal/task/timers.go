@@ -77,6 +77,13 @@ func (t *Task) fire(limit int) (fired int, err error) {
 	}
 	for ; fired < limit && !t.runner.Full(); fired++ {
 		first, at, err := t.earliest(limits{graph.EventTime: s.Target, graph.WallClock: none, graph.WallClockOrEnd: none})
+		if err == nil && t.unfed && (first == nil || at-1 > s.Watermark) {
+			// What the last timers emitted must arrive before the watermark passes it.
+			if err := t.feed(); err != nil {
+				return fired, err
+			}
+			continue
+		}
 		if first != nil {
 			s.Watermark = max(s.Watermark, at-1)
 		} else if err == nil {
@@ -90,13 +97,39 @@ func (t *Task) fire(limit int) (fired int, err error) {
 			_, t.nextClock, err = t.earliest(limits{graph.EventTime: none, graph.WallClock: record.Ended, graph.WallClockOrEnd: record.Ended})
 			return fired, err
 		}
-		t.touched, first.cursor.Node = true, first.node
+		t.touched, t.unfed, first.cursor.Node = true, len(t.feeders) > 0, first.node
 		if err := first.Fire(at); err != nil {
 			return fired, err
 		}
 		first.cursor.Node = nil
 	}
 	return fired, nil
+}
+
+// feedsTimers reports whether a node's records reach an operator with timers in its task.
+func (t *Task) feedsTimers(n *graph.Node) bool {
+	for _, out := range n.Outputs {
+		for _, in := range out.Readers {
+			if slices.ContainsFunc(t.timers, func(x timers) bool { return x.node == in.Node }) || t.feedsTimers(in.Node) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// feed is drain for the feeders alone, between two timers.
+func (t *Task) feed() error {
+	t.unfed = false
+	for _, h := range t.feeders {
+		cursor := &t.chainOf(h.node).cursor
+		cursor.Node = h.node
+		if err := h.call(); err != nil {
+			return err
+		}
+		cursor.Node = nil
+	}
+	return nil
 }
 
 // limits has the latest time to look at on each clock, or none.
