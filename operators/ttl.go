@@ -36,6 +36,7 @@ type deadline struct{ Expires, Timer int64 }
 // and an element, which may be empty. A nil *expiry does nothing.
 type expiry struct {
 	task      topology.Task
+	remove    func(key, element []byte) error
 	ttl       int64
 	deadlines *statestore.Map[deadline]
 	timers    *statestore.Timed[int] // the length of the state key within the entry
@@ -55,31 +56,34 @@ func expiring(o topology.Operator, name string, s stateSettings, open func(topol
 		deadlines = topology.KeepMap[deadline](o, name+"/deadlines", "")
 		timers    *topology.State[statestore.Timed[int]]
 	)
-	timers = topology.KeepTimed(o, name+"/expiry", "", topology.WallClock, func(t topology.Task) topology.Emit[int] {
-		deadlines, timers, remove := deadlines.Open(t), timers.Open(t), open(t)
-		return func(m *Meta, keyLength int) error {
-			entry := m.StateKey()
-			d, _, err := deadlines.Update(entry)
-			if err != nil {
-				return err
-			}
-			if d.Expires > t.Now() {
-				return arm(timers, d, entry, keyLength)
-			}
-			if err := deadlines.Delete(entry); err != nil {
-				return err
-			}
-			return remove(entry[:keyLength], entry[keyLength:])
-		}
-	})
-	return func(t topology.Task) *expiry {
-		return &expiry{task: t, ttl: s.ttl.Milliseconds(), deadlines: deadlines.Open(t), timers: timers.Open(t)}
+	create := func(t topology.Task) *expiry {
+		return &expiry{task: t, remove: open(t), ttl: s.ttl.Milliseconds(), deadlines: deadlines.Open(t), timers: timers.Open(t)}
 	}
+	timers = topology.KeepTimed(o, name+"/expiry", "", topology.WallClock, func(t topology.Task) topology.Emit[int] {
+		e := create(t)
+		return func(m *Meta, keyLength int) error { return e.look(m.StateKey(), keyLength) }
+	})
+	return create
 }
 
-func arm(timers *statestore.Timed[int], d *deadline, entry []byte, keyLength int) error {
+// look deletes an entry whose timer was due, unless it has been written since.
+func (e *expiry) look(entry []byte, keyLength int) error {
+	d, _, err := e.deadlines.Update(entry)
+	if err != nil {
+		return err
+	}
+	if d.Expires > e.task.Now() {
+		return e.arm(d, entry, keyLength)
+	}
+	if err := e.deadlines.Delete(entry); err != nil {
+		return err
+	}
+	return e.remove(entry[:keyLength], entry[keyLength:])
+}
+
+func (e *expiry) arm(d *deadline, entry []byte, keyLength int) error {
 	d.Timer = d.Expires
-	length, _, err := timers.Update(d.Timer, entry)
+	length, _, err := e.timers.Update(d.Timer, entry)
 	if err == nil {
 		*length = keyLength
 	}
@@ -97,9 +101,52 @@ func (e *expiry) written(key, element []byte) error {
 		return err
 	}
 	if d.Expires = e.task.Now() + e.ttl; armed {
-		return nil
+		if d.Timer <= d.Expires {
+			return nil
+		}
+		// A new version of the job has shortened the TTL, or the clock has gone back.
+		if err := e.timers.Delete(d.Timer, e.entry); err != nil {
+			return err
+		}
 	}
-	return arm(e.timers, d, e.entry, len(key))
+	return e.arm(d, e.entry, len(key))
+}
+
+// overdue reports whether some entry may have expired without being deleted yet.
+// The clock moves while other timers fire, and while a task reads a batch.
+func (e *expiry) overdue() (bool, error) {
+	if e == nil {
+		return false, nil
+	}
+	_, due, err := e.timers.Next(e.task.Now())
+	return due, err
+}
+
+// expired reports whether an entry's time is up. Ask before using one that was found.
+func (e *expiry) expired(key, element []byte) (bool, error) {
+	if due, err := e.overdue(); !due {
+		return false, err
+	}
+	e.entry = append(append(e.entry[:0], key...), element...)
+	d, armed, err := e.deadlines.Get(e.entry)
+	return armed && d.Expires <= e.task.Now(), err
+}
+
+// catchUp deletes expired entries ahead of their timers, and reports whether it
+// got through them. It stops at a number that one epoch can hold.
+func (e *expiry) catchUp() (done bool, err error) {
+	const most = 256
+	for range most {
+		if due, err := e.overdue(); !due {
+			return true, err
+		}
+		var keyLength int
+		e.entry, keyLength = e.timers.Pop(e.entry)
+		if err := e.look(e.entry, keyLength); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 // deleted forgets an entry that the operator has deleted itself.
