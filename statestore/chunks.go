@@ -3,7 +3,6 @@ package statestore
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 )
 
 const (
@@ -24,12 +23,10 @@ func chunkKey(key []byte, index int) []byte {
 // splitting wraps put so that it never sees a value above chunkSize.
 func (counts chunkCounts) splitting(put func(key, value []byte)) func(key, value []byte) {
 	return func(key, value []byte) {
-		before := counts[string(key)] // in a tuple assignment, this would allocate
-		n := 0
+		before, n := counts[string(key)], 0
 		if len(value) > chunkSize {
-			for chunk := range slices.Chunk(value, chunkSize) {
-				put(chunkKey(key, n), chunk)
-				n++
+			for ; n*chunkSize < len(value); n++ { // an iterator would move n to the heap
+				put(chunkKey(key, n), value[n*chunkSize:min((n+1)*chunkSize, len(value))])
 			}
 			value = binary.AppendUvarint([]byte{chunked}, uint64(n))
 			counts[string(key)] = n
