@@ -66,8 +66,8 @@ type Member[T comparable] struct {
 
 	mu       sync.Mutex
 	lease    Lease
-	owned    []T // claimed until released
-	assigned []T // a subset of owned
+	owned    []T       // claimed until released
+	assigned []T       // a subset of owned
 	heardAt  time.Time // when the last request that the coordinator accepted was sent
 }
 
