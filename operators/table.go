@@ -141,9 +141,11 @@ func isolating[T any]() func(T) T {
 	return func(v T) T { return v }
 }
 
-// writeTable gives an operator in a stage keyed by K a table as its output. The
-// port's function changes the row of m's state key, at a time.
-func writeTable[K comparable, V any](o topology.Operator, keys topology.Keys[K]) (func(topology.Task) func(m *Meta, at int64, row tableRow[V]) error, Table[K, V]) {
+// tablePort opens, for one task, a function that changes the row of m's state key at a time.
+type tablePort[V any] func(topology.Task) func(m *Meta, at int64, row tableRow[V]) error
+
+// writeTable gives an operator in a stage keyed by K a table as its output.
+func writeTable[K comparable, V any](o topology.Operator, keys topology.Keys[K]) (tablePort[V], Table[K, V]) {
 	port, changes := topology.Write[Change[K, V]](o)
 	return func(t topology.Task) func(*Meta, int64, tableRow[V]) error {
 		emit, keyOf, own := port.Open(t), keys.Getter(), new(Meta)
