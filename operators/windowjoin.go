@@ -13,9 +13,11 @@ import (
 // window that holds both. It has the left record's key and headers, and is dated
 // at the window's last millisecond.
 //
-// Pairs are emitted as they arrive, but those of [Sessions] when the session
-// closes. A record that has no time, or whose windows have all closed, is
-// dead-lettered. For sessions, so is any record behind the watermark.
+// Pairs are emitted as they arrive. A record that has no time, or whose windows
+// have all closed, is dead-lettered.
+//
+// The results of [Sessions] come once the watermark has passed a session's end, and
+// are dated at that end. Any record behind the watermark is then late.
 func WindowJoin[K comparable, L, R, O any](l Keyed[K, L], r Keyed[K, R], name string, w Windows, f func(WindowKey[K], L, R) O) Stream[O] {
 	return windowJoin(l, r, name, joinKind{verb: "WindowJoin"}, w, func(w WindowKey[K], l *L, r *R) O { return f(w, *l, *r) })
 }
@@ -70,6 +72,9 @@ func (j *windowedJoin[K, L, R, O]) windowEmitter(t topology.Task) func(key []byt
 			decoded = append(decoded[:0], key...)
 		}
 		window.Start, window.End = time.UnixMilli(start).UTC(), time.UnixMilli(end).UTC()
+		if j.windows.kind == sessionWindows {
+			return emit(key, end, l, r) // the watermark has reached it, for a record that would have touched
+		}
 		return emit(key, end-1, l, r)
 	}
 }
