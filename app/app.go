@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/millrace-stream/millrace/app/internal/layout"
 	"github.com/millrace-stream/millrace/app/internal/metrics"
 	"github.com/millrace-stream/millrace/app/internal/monitor"
 	"github.com/millrace-stream/millrace/app/internal/slot"
@@ -42,6 +43,9 @@ type App struct {
 func New(t *topology.Topology, cfg Config) (*App, error) {
 	cfg, cfgErr := cfg.resolve()
 	plan, planErr := (*graph.Graph)(t).Compile()
+	if planErr == nil && cfg.Guarantee != ExactlyOnce && !plan.Plain() {
+		planErr = fmt.Errorf("guarantee: %s is only for jobs without state or shuffles, whose results it would make wrong; use %s", cfg.Guarantee, ExactlyOnce)
+	}
 	if err := errors.Join(cfgErr, planErr); err != nil {
 		return nil, err
 	}
@@ -55,7 +59,8 @@ func New(t *topology.Topology, cfg Config) (*App, error) {
 	return a, nil
 }
 
-// Run runs the instance until ctx ends or the job fails. It may be called once.
+// Run runs the instance until ctx ends, the job fails, or a bounded job has
+// finished. It may be called once.
 //
 // When ctx ends, Run commits what it has processed, hands its tasks to the other
 // instances, and returns nil. If that takes longer than Config.StopTimeout it
@@ -83,7 +88,10 @@ func (a *App) Run(ctx context.Context) error {
 
 	for wiped := false; ; {
 		switch err := a.session(ctx, dir); {
-		case errors.Is(err, monitor.ErrOutdated) && !errors.Is(err, errStopTimeout):
+		case errors.Is(err, monitor.ErrFinished):
+			a.log.Info("the job has finished")
+			return nil
+		case errors.Is(err, layout.ErrOutdated) && !errors.Is(err, errStopTimeout):
 			a.log.Info("restarting", "reason", err)
 		case errors.Is(err, pebbledb.ErrDamaged) && !errors.Is(err, errStopTimeout) && !wiped:
 			a.log.Warn("rebuilding the state from its changelogs", "dir", dir.Path, "error", err)

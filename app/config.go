@@ -19,6 +19,7 @@ import (
 
 	"github.com/millrace-stream/millrace/app/internal/settings"
 	"github.com/millrace-stream/millrace/internal/kafka/client"
+	"github.com/millrace-stream/millrace/internal/kafka/txn"
 	"github.com/millrace-stream/millrace/kafka"
 )
 
@@ -32,6 +33,9 @@ type Config struct {
 
 	// Brokers lists one or more brokers of the cluster, each as host:port.
 	Brokers []string
+
+	// Guarantee says how often each record takes effect. The default is ExactlyOnce.
+	Guarantee Guarantee
 
 	// StateDir is where local state is kept, in a folder for each job and
 	// instance. The default is "millrace" in the user's cache directory or, where
@@ -84,6 +88,19 @@ type Config struct {
 	Metrics prometheus.Registerer `json:"-" yaml:"-"`
 }
 
+// Guarantee is what a job promises about its output after a failure.
+type Guarantee string
+
+// The guarantees. The weaker two use no transactions, which saves readers the
+// wait for a commit, and are only for jobs without state or shuffles.
+const (
+	ExactlyOnce Guarantee = "exactly-once"  // for readers of committed records
+	AtLeastOnce Guarantee = "at-least-once" // output may repeat
+	AtMostOnce  Guarantee = "at-most-once"  // output may be missing
+)
+
+var guarantees = map[Guarantee]txn.Guarantee{ExactlyOnce: txn.ExactlyOnce, AtLeastOnce: txn.AtLeastOnce, AtMostOnce: txn.AtMostOnce}
+
 const (
 	minMemory = 64 << 20
 	maxSlots  = 1024
@@ -96,6 +113,7 @@ var validAppID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,100}$`)
 // resolve fills in the defaults and reports all problems at once.
 func (c Config) resolve() (Config, error) {
 	c.StateDir = cmp.Or(c.StateDir, defaultStateDir())
+	c.Guarantee = cmp.Or(c.Guarantee, ExactlyOnce)
 	c.Slots = cmp.Or(c.Slots, min(runtime.GOMAXPROCS(0), maxSlots))
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, settings.DefaultSessionTimeout)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, settings.DefaultTransactionTimeout)
@@ -113,6 +131,8 @@ func (c Config) resolve() (Config, error) {
 		}
 	}
 	require(validAppID.MatchString(c.AppID), "app-id: %q cannot name a job; use 1 to 100 letters, digits, '-' and '_'", c.AppID)
+	_, known := guarantees[c.Guarantee]
+	require(known, "guarantee: %q is not one; use %s, %s or %s", c.Guarantee, ExactlyOnce, AtLeastOnce, AtMostOnce)
 	require(c.Slots >= 1 && c.Slots <= maxSlots, "slots: %d is out of range; use 1 to %d", c.Slots, maxSlots)
 	require(c.Memory >= minMemory, "memory: %d bytes is too little; give at least 64MiB (%d bytes)", c.Memory, minMemory)
 	timeout := func(name string, d time.Duration) {
@@ -174,6 +194,7 @@ func loadMain(defaultAppID string, args, environ []string, help io.Writer) (main
 		Config: Config{
 			AppID:              v.AppID,
 			Brokers:            v.Brokers,
+			Guarantee:          Guarantee(v.Guarantee),
 			StateDir:           v.StateDir,
 			Slots:              v.Slots,
 			Memory:             v.Memory,

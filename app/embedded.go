@@ -4,52 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"time"
 	"unicode"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-stream/millrace/app/internal/layout"
 	"github.com/millrace-stream/millrace/internal/graph"
-	"github.com/millrace-stream/millrace/kafka/codec"
 	"github.com/millrace-stream/millrace/kafka/embedded"
 	"github.com/millrace-stream/millrace/topology"
 )
 
 // embeddedPartitions is the number of partitions of a program's topics on the embedded broker.
 const embeddedPartitions = 4
-
-// Sample is made-up input for a program that runs with --embedded.
-type Sample struct {
-	topic string
-	feed  func(ctx context.Context, write func(value []byte)) error
-}
-
-// SampleInput has [Main] write values to a source topic, in the default format,
-// when it runs with --embedded. It never writes to a real cluster. The sequence
-// sets its own pace, and may be endless.
-func SampleInput[T any](topic string, values iter.Seq[T]) Sample {
-	return Sample{topic, func(ctx context.Context, write func([]byte)) error {
-		c, err := codec.Default().Bind(codec.Site{Topic: topic, Type: reflect.TypeFor[T]()})
-		if err != nil {
-			return err
-		}
-		for v := range values {
-			data, err := c.Append([]byte{}, &v)
-			if err != nil || ctx.Err() != nil {
-				return err
-			}
-			write(data)
-		}
-		return nil
-	}}
-}
 
 // runEmbedded runs the job on a broker of its own: it creates the program's
 // topics, feeds the samples, and prints the results.
@@ -69,50 +41,85 @@ func (p program) runEmbedded(ctx context.Context, t *topology.Topology, cfg main
 	}
 
 	plan, _ := (*graph.Graph)(t).Compile() // run has checked it
-	if err := broker.CreateTopics(ctx, embeddedPartitions, plan.NamedTopics()...); err != nil {
+	all, results := plan.NamedTopics(), append(plan.Sinks(), layout.DeadLetterTopic(cfg.AppID))
+	for _, s := range p.samples {
+		if all = append(all, s.topics...); s.feed == nil {
+			results = append(results, s.topics...)
+		}
+	}
+	slices.Sort(all)
+	if err := broker.CreateTopics(ctx, embeddedPartitions, slices.Compact(all)...); err != nil {
 		return unlessStopped(ctx, err)
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),
-		kgo.ConsumeTopics(append(plan.Sinks(), layout.DeadLetterTopic(cfg.AppID))...), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.RecordPartitioner(kgo.UniformBytesPartitioner(1, false, true, nil)),
+		kgo.ConsumeTopics(results...), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond))
 	if err != nil {
 		return err
 	}
-	var printer sync.WaitGroup
-	defer printer.Wait()
 	defer client.Close()
-	printer.Go(func() { p.printResults(client) })
 
 	job, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	for _, s := range p.samples {
-		if !slices.ContainsFunc(plan.Sources(), func(source *graph.Topics) bool { return source.Matches(s.topic) }) {
-			return mistake{fmt.Errorf("there is sample input for topic %s, which the job does not read", s.topic)}
-		}
-		go func() { // not waited for: the sequence may be asleep
-			err := s.feed(job, func(value []byte) { client.Produce(job, &kgo.Record{Topic: s.topic, Value: value}, nil) })
-			if err != nil {
-				fail(fmt.Errorf("sample input for topic %s: %w", s.topic, err))
+		feed := func() {
+			if err := s.write(job, client); err != nil {
+				fail(fmt.Errorf("sample input for topic %s: %w", s.topics[0], err))
 			}
-		}()
+		}
+		switch read := slices.IndexFunc(plan.Sources(), func(source *graph.Topics) bool { return s.feed != nil && source.Matches(s.topics[0]) }); {
+		case read < 0:
+		case s.first || plan.Sources()[read].Bounded:
+			feed()
+		default:
+			go feed() // not waited for: the sequence may be asleep
+		}
 	}
+	defer p.printResults(client)()
 	return errors.Join(serve(job, t, cfg), unlessStopped(ctx, context.Cause(job)))
 }
 
-// printResults prints what the job commits, a record to a line, until the client is closed.
-func (p program) printResults(client *kgo.Client) {
+// write feeds a sample to its topic, unless an earlier run has.
+func (s Sample) write(ctx context.Context, client *kgo.Client) error {
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, s.topics[0])
+	for _, end := range ends[s.topics[0]] {
+		if end.Offset > 0 {
+			return nil
+		}
+	}
+	if err == nil {
+		err = s.feed(func(key, value []byte) bool {
+			client.Produce(ctx, &kgo.Record{Topic: s.topics[0], Key: key, Value: value}, nil)
+			return ctx.Err() == nil
+		})
+	}
+	return errors.Join(err, client.Flush(ctx))
+}
+
+// printResults prints what the job commits, a record to a line. The function that
+// it returns waits for the last of them.
+func (p program) printResults(client *kgo.Client) (finish func()) {
 	text := func(b []byte) string {
 		if s := string(b); !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
 			return s
 		}
 		return strconv.Quote(string(b)) // nothing in a record may drive the terminal
 	}
-	for {
-		fetches := client.PollFetches(context.Background())
-		if fetches.IsClientClosed() {
-			return
+	running, stop := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for stopped, quiet := false, false; !stopped || !quiet; {
+			stopped, quiet = running.Err() != nil, true
+			ctx, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+			for r := range client.PollFetches(ctx).RecordsAll() {
+				quiet = false
+				fmt.Fprintf(p.stdout, "%s  %s  %s\n", r.Topic, text(r.Key), text(r.Value))
+			}
+			cancel()
 		}
-		for r := range fetches.RecordsAll() {
-			fmt.Fprintf(p.stdout, "%s  %s  %s\n", r.Topic, text(r.Key), text(r.Value))
-		}
+	}()
+	return func() {
+		stop()
+		<-done
 	}
 }

@@ -47,7 +47,7 @@ func (a *App) session(ctx context.Context, dir *statedir.Dir) (err error) {
 		ID: dir.ID, Job: job, Clients: a.clients, Admin: admin, Metrics: a.metrics, Log: a.log,
 		Restorer:       restore.New(job, admin, a.cfg.Slots, budget.fetch, a.log),
 		SessionTimeout: a.cfg.SessionTimeout, TransactionTimeout: a.cfg.TransactionTimeout, IdleTimeout: a.cfg.IdleTimeout,
-		Limits: budget.slot, FetchBytes: budget.fetch,
+		Guarantee: guarantees[a.cfg.Guarantee], Limits: budget.slot, FetchBytes: budget.fetch,
 	}
 	if instance.Disk, err = restore.NewDisk(db, job); err != nil {
 		return err

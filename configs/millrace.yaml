@@ -14,6 +14,9 @@ embedded-dir: # default: topics are kept in memory only
 # The name of the job, its consumer group and its internal topics.
 app-id: # default: set by the program
 
+# Or, for a job without state or shuffles, at-least-once or at-most-once.
+guarantee: exactly-once
+
 # Local state. It is rebuilt from Kafka if lost; keeping it makes restarts fast.
 state-dir: # default: millrace in the user's cache directory
 

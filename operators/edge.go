@@ -93,8 +93,8 @@ func Bounded() EdgeOption { return sourceOption("Bounded", func(e *Edge) { e.sou
 
 // MaxDrift pauses a partition of this source while its watermark leads the lowest
 // among the connected sources by more than d. That bounds the windows and join
-// rows that a replay keeps open. Instances compare watermarks about once a
-// second, so event time then advances by about d a second at most.
+// rows that a replay keeps open. Instances compare watermarks a few times a
+// second, and event time advances by at most d each time.
 func MaxDrift(d time.Duration) EdgeOption {
 	return sourceOption("MaxDrift", func(e *Edge) { e.source.MaxDrift = d; e.atLeast("MaxDrift", d, time.Millisecond) })
 }

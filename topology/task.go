@@ -103,10 +103,15 @@ func Resume[T any](t Task, m *Meta, value T, handle Emit[T]) error {
 }
 
 // Counter returns a function that adds to the metric millrace_user_total. What
-// it adds shows once the epoch has committed.
+// it adds shows once the epoch has committed. A counter only rises, so anything
+// but a positive number is ignored.
 func (t Task) Counter(name string) func(float64) {
 	n := t.rt.Metric(t.node, name, true)
-	return func(delta float64) { *n += delta }
+	return func(delta float64) {
+		if delta > 0 {
+			*n += delta
+		}
+	}
 }
 
 // Gauge returns a function that sets the task's value of the metric millrace_user_gauge.

@@ -3,6 +3,7 @@
 //
 //	manifest/<revision>/<writer>   a manifest; the first of each revision counts
 //	status/<instance>              a Status
+//	finished                       any value: a bounded job has done all its work
 //
 // Kafka has no compare-and-swap, so instances that start together each append
 // their manifest and then read which came first. Keys with other prefixes are
@@ -27,6 +28,8 @@ import (
 type Status struct {
 	Format  int      `json:"format"`
 	Sources []Source `json:"sources"`
+	// Ended names the tasks that have committed the end of their input.
+	Ended []string `json:"ended,omitempty"`
 }
 
 const statusFormat = 1
@@ -45,6 +48,9 @@ type Topic struct {
 	Manifest *manifest.Manifest
 	// Sources has the latest word on each source partition.
 	Sources map[topics.Partition]Source
+	// Ended has every task that some instance has reported as ended.
+	Ended    map[string]bool
+	Finished bool
 
 	client *kgo.Client
 	name   string
@@ -54,8 +60,8 @@ type Topic struct {
 // Open returns a view that has read nothing yet.
 func Open(client *kgo.Client, topic *topics.Topic, start int64) *Topic {
 	return &Topic{
-		Sources: map[topics.Partition]Source{},
-		client:  client, name: topic.Name, log: topics.NewAdmin(client).Log(topic, 0, start),
+		Sources: map[topics.Partition]Source{}, Ended: map[string]bool{},
+		client: client, name: topic.Name, log: topics.NewAdmin(client).Log(topic, 0, start),
 	}
 }
 
@@ -95,6 +101,8 @@ func (t *Topic) apply(r *kgo.Record) error {
 		if t.Manifest == nil || m.Revision > t.Manifest.Revision {
 			t.Manifest = m
 		}
+	case kind == "finished":
+		t.Finished = true
 	case kind == "status":
 		var s Status
 		if err := json.Unmarshal(r.Value, &s); err != nil {
@@ -103,6 +111,9 @@ func (t *Topic) apply(r *kgo.Record) error {
 		if s.Format == statusFormat {
 			for _, source := range s.Sources {
 				t.Sources[topics.Partition{Topic: source.Topic, Index: source.Partition}] = source
+			}
+			for _, task := range s.Ended {
+				t.Ended[task] = true
 			}
 		}
 	}
@@ -114,9 +125,13 @@ func (t *Topic) Propose(ctx context.Context, m *manifest.Manifest) error {
 	return t.write(ctx, fmt.Sprintf("manifest/%d/%s", m.Revision, rand.Text()[:8]), m.Bytes())
 }
 
-// Report publishes the source partitions that an instance reads.
-func (t *Topic) Report(ctx context.Context, instance string, sources []Source) error {
-	data, _ := json.Marshal(Status{statusFormat, sources}) // it holds only strings and numbers
+// Finish records that a bounded job is done.
+func (t *Topic) Finish(ctx context.Context) error { return t.write(ctx, "finished", []byte("1")) }
+
+// Report publishes an instance's status.
+func (t *Topic) Report(ctx context.Context, instance string, s Status) error {
+	s.Format = statusFormat
+	data, _ := json.Marshal(s) // it holds only strings and numbers
 	return t.write(ctx, "status/"+instance, data)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
 )
 
-// Job is a plan with its tasks and topics. It does not change.
+// Job is a plan with its tasks and topics. It is safe for concurrent use.
 type Job struct {
 	ID       string
 	Plan     *graph.Plan
@@ -21,6 +21,8 @@ type Job struct {
 	// Topics has every topic that the job reads or writes.
 	Topics                   map[string]*topics.Topic
 	Checkpoints, DeadLetters *topics.Topic
+
+	chosen chosen
 }
 
 // Stage is a stage of the plan under its stored name.
@@ -70,6 +72,12 @@ func internal(app, topic string) bool {
 // Internal reports whether a topic is Kafka's own or the job's.
 func (j *Job) Internal(topic string) bool { return internal(j.ID, topic) }
 
+// Needs reports whether the job cannot go on if a topic is deleted. It can do
+// without one that a pattern has matched, and create its dead-letter topic anew.
+func (j *Job) Needs(topic string) bool {
+	return j.Internal(topic) && topic != j.DeadLetters.Name || slices.ContainsFunc(j.Plan.Sources(), func(s *graph.Topics) bool { return s.Name == topic })
+}
+
 // Matching returns those of the topics that a source reads, by name.
 func Matching(app string, plan *graph.Plan, source *graph.Topics, among map[string]*topics.Topic) (matching []*topics.Topic) {
 	for _, name := range slices.Sorted(maps.Keys(among)) {
@@ -101,7 +109,11 @@ func InMemory(app string, old *manifest.Manifest, plan *graph.Plan, found map[st
 	for _, s := range specs(app, m) {
 		found[s.name] = &topics.Topic{Name: s.name, Partitions: max(1, s.partitions), Configs: s.configs}
 	}
-	return NewJob(app, plan, m, found), nil
+	j := NewJob(app, plan, m, found)
+	if problems := j.checkSources(); len(problems) > 0 {
+		return nil, graph.Problems("the job", problems)
+	}
+	return j, nil
 }
 
 // NewJob joins a plan to its manifest and its topics.
@@ -110,6 +122,7 @@ func NewJob(app string, plan *graph.Plan, m *manifest.Manifest, found map[string
 		ID: app, Plan: plan, Manifest: m, Topics: found,
 		Checkpoints: found[checkpointTopic(app)], DeadLetters: found[DeadLetterTopic(app)],
 	}
+	j.chosen.found = map[string]*topics.Topic{}
 	for i, planned := range plan.Stages {
 		s := &Stage{Stage: planned, Name: m.Stages[i].Name, Tasks: m.Stages[i].Tasks}
 		s.Shuffle, s.Changelog = found[shuffleTopic(app, s.Name)], found[changelogTopic(app, s.Name)]
@@ -133,14 +146,6 @@ func (j *Job) Stage(name string) *Stage {
 		return j.Stages[i]
 	}
 	return nil
-}
-
-// MaxBatchBytes returns the size of the largest batch that a topic takes.
-func (j *Job) MaxBatchBytes(topic string) int32 {
-	if t := j.Topics[topic]; t != nil {
-		return t.MaxBatchBytes()
-	}
-	return topics.DefaultBatchBytes // the client also asks about no topic in particular
 }
 
 // Inputs returns the partitions that a task reads: its own of the shuffle topic,

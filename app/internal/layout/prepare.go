@@ -75,6 +75,9 @@ func (p *preparation) attempt(ctx context.Context) (*Job, error) {
 	if err := p.readControl(ctx, found); err != nil {
 		return nil, err
 	}
+	if p.control.Finished {
+		return nil, outage.Permanent{Err: fmt.Errorf("job %s is bounded and has finished: to run it again, start afresh under another application id", p.App)}
+	}
 	old := p.control.Manifest
 	next, changes, err := Evolve(p.App, old, p.Plan, found)
 	if err != nil {
@@ -84,6 +87,12 @@ func (p *preparation) attempt(ctx context.Context) (*Job, error) {
 		return nil, err
 	}
 	if err := p.ensure(ctx, found, next.Topics, specs(p.App, next)...); err != nil {
+		return nil, err
+	}
+	if problems := NewJob(p.App, p.Plan, next, found).checkSources(); len(problems) > 0 {
+		return nil, p.refuse(patience, problems...)
+	}
+	if err := p.markSources(ctx, old, next, found); err != nil {
 		return nil, err
 	}
 	if err := p.pinTopics(found, next); err != nil {
@@ -112,9 +121,15 @@ func (p *preparation) attempt(ctx context.Context) (*Job, error) {
 // programTopics describes the topics that the program names.
 func (p *preparation) programTopics(ctx context.Context) (found map[string]*topics.Topic, err error) {
 	names := p.Plan.NamedTopics()
-	if found, p.brokers, err = p.admin.Describe(ctx, names...); err != nil {
+	// With the control topic, so that the list is never empty, which would mean all.
+	if found, p.brokers, err = p.admin.Describe(ctx, append(names, controlTopic(p.App))...); err != nil {
 		return nil, err
 	}
+	matched, err := Discover(ctx, p.admin, p.App, p.Plan)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(found, matched)
 	var problems []error
 	for _, name := range names {
 		if found[name] == nil {

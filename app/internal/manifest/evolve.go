@@ -30,16 +30,16 @@ func Evolve(old *Manifest, plan *graph.Plan, partitions func(source *graph.Topic
 	}
 	e := &evolution{old: old, next: &Manifest{
 		Format: format, Revision: old.Revision, Shape: old.Shape, Schemas: old.Schemas, Topics: maps.Clone(old.Topics),
-		Starts: maps.Clone(old.Starts), Ends: maps.Clone(old.Ends),
+		Starts: map[string][]int64{}, Ends: map[string][]int64{},
 	}}
+	maps.Copy(e.next.Starts, old.Starts)
+	maps.Copy(e.next.Ends, old.Ends)
 	for _, s := range plan.Stages {
 		before := e.predecessor(s)
 		stage := e.stage(s, before)
 		switch {
 		case len(s.Sources) > 0 && (before == nil || plan.Plain()):
-			if stage.Tasks = 1; before != nil {
-				stage.Tasks = before.Tasks // a pattern's topics may go
-			}
+			stage.Tasks = 1
 			for _, source := range s.Sources {
 				stage.Tasks = max(stage.Tasks, partitions(source))
 			}
@@ -119,6 +119,16 @@ func (e *evolution) stage(s *graph.Stage, before *Stage) Stage {
 		e.change("stage %s read %v, and now reads %v", stage.Name, before.Sources, stage.Sources)
 	} else if s.Stateful && len(before.States) == 0 {
 		e.refuse("stage %s had no state, and now has", stage.Name)
+	}
+	for _, source := range s.Sources {
+		switch known, was := e.old.Reads(source.Name); {
+		case source.Bounded:
+			if stage.Bounded = append(stage.Bounded, source.Name); known && !was {
+				e.change("source %s is now bounded", source.Name)
+			}
+		case was:
+			e.refuse("source %s was bounded, so its windows may have closed for good, and now it is not", source.Name)
+		}
 	}
 	if e.next.stage(stage.Name) != nil {
 		e.refuse("stage %s is now split in two", stage.Name)

@@ -5,6 +5,7 @@ package manifest
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-stream/millrace/internal/bincodec"
 	"github.com/millrace-stream/millrace/internal/schemas"
@@ -36,6 +37,7 @@ type Stage struct {
 	Name     string            `json:"name"`
 	Tasks    int32             `json:"tasks"`
 	Sources  []string          `json:"sources,omitempty"`
+	Bounded  []string          `json:"bounded,omitempty"` // those of its sources that are
 	Key      bincodec.Schema   `json:"key,omitempty"`
 	Channels map[string]Stored `json:"channels,omitempty"`
 	States   map[string]Stored `json:"states,omitempty"`
@@ -46,6 +48,16 @@ type Stored struct {
 	// Schemas has each one that was ever written, the current one last.
 	Schemas []schemas.ID `json:"schemas"`
 	Meaning string       `json:"meaning,omitempty"`
+}
+
+// Reads reports whether a manifest, which may be nil, has a source.
+func (m *Manifest) Reads(source string) (known, bounded bool) {
+	if m != nil {
+		for _, s := range m.Stages {
+			known, bounded = known || slices.Contains(s.Sources, source), bounded || slices.Contains(s.Bounded, source)
+		}
+	}
+	return known, bounded
 }
 
 // Parse reads a stored manifest.

@@ -26,16 +26,18 @@ type Metrics struct {
 
 	all                          []prometheus.Collector
 	read, written, rejected      *prometheus.CounterVec
-	replayed                     *prometheus.CounterVec
+	replayed, own                *prometheus.CounterVec
 	commitTime, commitSize       *prometheus.HistogramVec
 	restoreTime                  *prometheus.HistogramVec
 	lag, watermark, tasks, state *prometheus.Desc
+	ownGauge                     *prometheus.Desc
 }
 
 // Gauges are the figures that are read when metrics are scraped.
 type Gauges struct {
 	Lag                    map[Place]int64 // by topic and partition
 	Watermarks             map[Place]int64 // by stage and task
+	Own                    map[Own]float64
 	Running, Restoring     int
 	MemoryBytes, DiskBytes uint64
 }
@@ -44,6 +46,12 @@ type Gauges struct {
 type Place struct {
 	Name  string
 	Index int32
+}
+
+// Own names one of the program's own gauges in one task.
+type Own struct {
+	Operator, Name string
+	Place          Place
 }
 
 // New returns the metrics of a job, each labelled with its id.
@@ -63,6 +71,7 @@ func New(app string, log *slog.Logger) *Metrics {
 	m.written = counter("millrace_records_out_total", "Records written to a sink topic.", "topic")
 	m.rejected = counter("millrace_dead_letters_total", "Records written to the dead-letter topic.", "operator", "cause")
 	m.replayed = counter("millrace_restored_records_total", "Changelog records replayed.", "stage")
+	m.own = counter("millrace_user_total", "The program's own counters.", "operator", "name")
 	m.commitTime = histogram("millrace_checkpoint_duration_seconds", "Time from sealing an epoch to its commit.", 0.001)
 	m.commitSize = histogram("millrace_checkpoint_size_bytes", "Bytes of output, frames and changelog in an epoch, before compression.", 256)
 	m.restoreTime = histogram("millrace_restore_duration_seconds", "Time from being given a stateful task to running it.", 0.01, "stage")
@@ -70,6 +79,7 @@ func New(app string, log *slog.Logger) *Metrics {
 	m.watermark = prometheus.NewDesc("millrace_watermark_seconds", "A task's event time, since the Unix epoch.", []string{"stage", "task"}, own)
 	m.tasks = prometheus.NewDesc("millrace_tasks", "Tasks on this instance.", []string{"phase"}, own)
 	m.state = prometheus.NewDesc("millrace_state_bytes", "Size of this instance's state.", []string{"tier"}, own)
+	m.ownGauge = prometheus.NewDesc("millrace_user_gauge", "The program's own gauges.", []string{"operator", "name", "stage", "task"}, own)
 	return m
 }
 
@@ -85,6 +95,9 @@ func (m *Metrics) Committed(e *task.Epoch, took time.Duration) {
 	}
 	for topic, n := range e.Written {
 		m.written.WithLabelValues(topic).Add(float64(n))
+	}
+	for _, c := range e.Counts {
+		m.own.WithLabelValues(c.Operator, c.Name).Add(c.Value)
 	}
 	for kind, r := range e.Rejected {
 		m.rejected.WithLabelValues(kind.Operator, kind.Cause).Add(float64(r.Count))
@@ -107,7 +120,7 @@ func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, c := range m.all {
 		c.Describe(out)
 	}
-	for _, d := range []*prometheus.Desc{m.lag, m.watermark, m.tasks, m.state} {
+	for _, d := range []*prometheus.Desc{m.lag, m.watermark, m.tasks, m.state, m.ownGauge} {
 		out <- d
 	}
 }
@@ -130,6 +143,9 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for p, ms := range g.Watermarks {
 		gauge(m.watermark, float64(ms)/1000, p.Name, strconv.Itoa(int(p.Index)))
+	}
+	for own, value := range g.Own {
+		gauge(m.ownGauge, value, own.Operator, own.Name, own.Place.Name, strconv.Itoa(int(own.Place.Index)))
 	}
 	gauge(m.tasks, float64(g.Running), "running")
 	gauge(m.tasks, float64(g.Restoring), "restoring")

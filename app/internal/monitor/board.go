@@ -48,29 +48,38 @@ func (b *board) adoptable(now time.Time, sources map[topics.Partition]control.So
 		return nil
 	}
 
-	lowestActive, highest := map[int]int64{}, map[int]int64{}
+	lowest, highest := b.extremes(sources, then.sources)
+	for pipeline, watermark := range lowest {
+		if watermark != record.Never {
+			highest[pipeline] = watermark
+		}
+	}
+	return highest
+}
+
+// extremes returns, by pipeline, the lowest watermark among the partitions that are
+// active now (Never if none is) and the highest among all, as the marks have them.
+// A partition that has ended says nothing about those that have not.
+func (b *board) extremes(now, marks map[topics.Partition]control.Source) (lowestActive, highest map[int]int64) {
+	lowestActive, highest = map[int]int64{}, map[int]int64{}
 	for _, stage := range b.job.Stages {
-		if !stage.Timed {
-			continue
+		if _, seen := highest[stage.Pipeline]; stage.Timed && !seen {
+			lowestActive[stage.Pipeline], highest[stage.Pipeline] = record.Never, record.NoTime
 		}
 		for _, topic := range stage.Sources {
 			for _, p := range topic.All() {
+				if !stage.Timed || now[p].Watermark == record.Ended {
+					continue
+				}
 				watermark := record.NoTime // nobody had read it yet
-				if s, ok := then.sources[p]; ok {
+				if s, ok := marks[p]; ok {
 					watermark = s.Watermark
 				}
-				if sources[p].Watermark == record.Ended {
-					continue // a partition that has ended says nothing about those that have not
-				}
-				if high, ok := highest[stage.Pipeline]; !ok || watermark > high {
-					highest[stage.Pipeline] = watermark
-				}
-				if low, ok := lowestActive[stage.Pipeline]; !sources[p].Idle && (!ok || watermark < low) {
-					lowestActive[stage.Pipeline] = watermark
+				if highest[stage.Pipeline] = max(highest[stage.Pipeline], watermark); !now[p].Idle {
+					lowestActive[stage.Pipeline] = min(lowestActive[stage.Pipeline], watermark)
 				}
 			}
 		}
 	}
-	maps.Copy(highest, lowestActive)
-	return highest
+	return lowestActive, highest
 }

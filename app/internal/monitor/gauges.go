@@ -9,6 +9,7 @@ import (
 func (m *Monitor) Gauges() (g metrics.Gauges) {
 	ends := *m.ends.Load()
 	g.Lag, g.Watermarks = map[metrics.Place]int64{}, map[metrics.Place]int64{}
+	g.Own = map[metrics.Own]float64{}
 	for _, s := range m.slots {
 		status := s.Status()
 		g.Running += len(status.Tasks)
@@ -17,6 +18,9 @@ func (m *Monitor) Gauges() (g metrics.Gauges) {
 		for _, t := range status.Tasks {
 			if t.Watermark > record.Loaded && t.Watermark < record.Ended {
 				g.Watermarks[metrics.Place{Name: t.Stage, Index: t.Index}] = t.Watermark
+			}
+			for _, own := range t.Gauges {
+				g.Own[metrics.Own{Operator: own.Operator, Name: own.Name, Place: metrics.Place{Name: t.Stage, Index: t.Index}}] += own.Value
 			}
 			for _, in := range t.Inputs {
 				if end, ok := ends[in.Partition]; ok {

@@ -16,13 +16,15 @@ import (
 	"github.com/millrace-stream/millrace/app/internal/control"
 	"github.com/millrace-stream/millrace/app/internal/layout"
 	"github.com/millrace-stream/millrace/app/internal/slot"
+	"github.com/millrace-stream/millrace/app/internal/task"
+	"github.com/millrace-stream/millrace/internal/graph"
 	"github.com/millrace-stream/millrace/internal/kafka/outage"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
 	"github.com/millrace-stream/millrace/statestore/pebbledb"
 )
 
-// ErrOutdated means that the job's layout has changed in a way that a fresh start takes up.
-var ErrOutdated = errors.New("the job's layout has changed")
+// ErrFinished means that a bounded job has done all its work.
+var ErrFinished = errors.New("the job has finished")
 
 const (
 	topicsEvery  = 2 * time.Second
@@ -61,6 +63,9 @@ func New(in *slot.Instance, slots []*slot.Slot, c *control.Topic, db *pebbledb.D
 // Run works until ctx ends, or the job cannot go on as it is.
 func (m *Monitor) Run(ctx context.Context) error {
 	tick := min(max(m.IdleTimeout/4, 25*time.Millisecond), time.Second)
+	if plan := m.Job.Plan; plan.Bounded() || slices.ContainsFunc(plan.Sources(), func(s *graph.Topics) bool { return s.MaxDrift > 0 }) {
+		tick = min(tick, 100*time.Millisecond) // the job waits for what the instances tell each other
+	}
 	chores := []struct {
 		what   string
 		every  time.Duration
@@ -125,9 +130,6 @@ func (m *Monitor) observe(ctx context.Context) error {
 			sources = append(sources, control.Source{Topic: in.Partition.Topic, Partition: in.Partition.Index, Watermark: in.Watermark, Idle: in.Idle})
 		}
 	}
-	slices.SortFunc(sources, func(a, b control.Source) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
 	shareErr := m.share(ctx, sources)
 	if !outage.Is(shareErr) && shareErr != nil {
 		return shareErr
@@ -136,6 +138,7 @@ func (m *Monitor) observe(ctx context.Context) error {
 	o := &slot.Observation{At: time.Now()}
 	if shareErr == nil {
 		o.Adopt = m.board.adoptable(o.At, m.control.Sources)
+		o.Lowest, _ = m.board.extremes(m.control.Sources, m.control.Sources)
 	}
 	var err error
 	o.Ends, err = m.admin.Ends(ctx, partitions)
@@ -152,8 +155,16 @@ func (m *Monitor) share(ctx context.Context, sources []control.Source) error {
 	overwritten := slices.ContainsFunc(sources, func(s control.Source) bool {
 		return m.control.Sources[topics.Partition{Topic: s.Topic, Index: s.Partition}] != s
 	})
-	if overwritten || len(sources) != len(m.reported) {
-		if err := m.control.Report(ctx, m.ID, sources); err != nil {
+	var ended []string
+	for _, s := range m.slots {
+		for _, t := range s.Status().Tasks {
+			if t.Ended {
+				ended = append(ended, task.CheckpointKey(t.Stage, t.Index))
+			}
+		}
+	}
+	if overwritten || len(sources) != len(m.reported) || slices.ContainsFunc(ended, func(t string) bool { return !m.control.Ended[t] }) {
+		if err := m.control.Report(ctx, m.ID, control.Status{Sources: sources, Ended: ended}); err != nil {
 			return err
 		}
 		m.reported = sources
@@ -162,29 +173,56 @@ func (m *Monitor) share(ctx context.Context, sources []control.Source) error {
 		return err
 	}
 	if m.control.Manifest.Revision != m.Job.Manifest.Revision {
-		return outage.Permanent{Err: fmt.Errorf("%w: another instance has updated the manifest", ErrOutdated)}
+		return outage.Permanent{Err: fmt.Errorf("%w: another instance has updated the manifest", layout.ErrOutdated)}
 	}
-	return nil
+	return m.finish(ctx)
+}
+
+// finish ends a bounded job on every instance once all its tasks have ended.
+func (m *Monitor) finish(ctx context.Context) error {
+	if !m.control.Finished {
+		for _, stage := range m.Job.Stages {
+			for i := range stage.Tasks {
+				if !m.control.Ended[task.CheckpointKey(stage.Name, i)] {
+					return nil
+				}
+			}
+		}
+		if err := m.control.Finish(ctx); err != nil {
+			return err
+		}
+	}
+	return outage.Permanent{Err: ErrFinished}
 }
 
 func (m *Monitor) checkTopics(ctx context.Context) error {
-	names := slices.Sorted(maps.Keys(m.Job.Topics))
+	matched, err := layout.Discover(ctx, m.admin, m.Job.ID, m.Job.Plan)
+	if err != nil {
+		return err
+	}
+	for name := range matched {
+		if m.Job.Topics[name] == nil {
+			return outage.Permanent{Err: fmt.Errorf("%w: topic %s is new", layout.ErrOutdated, name)}
+		}
+	}
+	known := m.Job.AllTopics()
+	names := slices.Sorted(maps.Keys(known))
 	found, _, err := m.admin.Describe(ctx, names...)
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		was, now := m.Job.Topics[name], found[name]
+		was, now := known[name], found[name]
 		if m.missing[name]++; now != nil {
 			m.missing[name] = 0
 		}
 		switch replaced := m.missing[name] >= missingChecks || now != nil && now.ID != was.ID; {
-		case replaced && !slices.Contains(m.Job.Plan.Sinks(), name) && was != m.Job.DeadLetters:
+		case replaced && m.Job.Needs(name):
 			return outage.Permanent{Err: layout.Gone(name)}
 		case replaced:
-			return outage.Permanent{Err: fmt.Errorf("%w: topic %s was deleted", ErrOutdated, name)}
+			return outage.Permanent{Err: fmt.Errorf("%w: topic %s was deleted", layout.ErrOutdated, name)}
 		case now != nil && now.Partitions > was.Partitions:
-			return outage.Permanent{Err: fmt.Errorf("%w: topic %s has grown to %d partitions", ErrOutdated, name, now.Partitions)}
+			return outage.Permanent{Err: fmt.Errorf("%w: topic %s has grown to %d partitions", layout.ErrOutdated, name, now.Partitions)}
 		}
 	}
 	return nil

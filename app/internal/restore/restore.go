@@ -105,6 +105,11 @@ func (r *Restorer) start(ctx context.Context, p topics.Partition) (start int64, 
 // position gives the checkpoint a position in each input. The checkpoint is the
 // authority; the group's offsets count only where they were set from outside.
 func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []topics.Partition, offsets map[topics.Partition]txn.GroupOffset) error {
+	for _, at := range c.Inputs {
+		if r.job.Manifest.Topics[at.Partition.Topic] == "" {
+			return fmt.Errorf("%w: the task has read the new topic %s", layout.ErrOutdated, at.Partition.Topic)
+		}
+	}
 	// Partitions newer than our view of the topic stay; topics no longer read go.
 	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool { return !slices.Contains(r.job.InputTopics(), at.Partition.Topic) })
 	for _, p := range inputs {
@@ -118,6 +123,9 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 				return fmt.Errorf("%v was trimmed by an earlier owner, whose checkpoint is gone: start afresh under another application id", p)
 			}
 			i, c.Inputs = len(c.Inputs), append(c.Inputs, task.Position{Partition: p, Offset: start, LeaderEpoch: -1, Watermark: record.NoTime})
+			if starts := r.job.Manifest.Starts[p.Topic]; int(p.Index) < len(starts) {
+				c.Inputs[i].Offset = starts[p.Index]
+			}
 		}
 		at, group := &c.Inputs[i], offsets[p]
 		switch {

@@ -37,7 +37,7 @@ func TestSampleHasEveryKey(t *testing.T) {
 func TestSampleShowsTheDefaults(t *testing.T) {
 	want := mustLoad(t, input{args: "--brokers localhost:9092"})
 	want.SessionTimeout, want.TransactionTimeout, want.IdleTimeout = DefaultSessionTimeout, DefaultTransactionTimeout, DefaultIdleTimeout
-	want.StopTimeout = DefaultStopTimeout
+	want.StopTimeout, want.Guarantee = DefaultStopTimeout, "exactly-once"
 	if got := mustLoad(t, input{args: "--config " + samplePath}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}

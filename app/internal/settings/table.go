@@ -21,6 +21,7 @@ const (
 type Values struct {
 	AppID              string
 	Brokers            []string
+	Guarantee          string
 	StateDir           string
 	Slots              int
 	Memory             int64
@@ -65,6 +66,7 @@ func table(v *Values) []setting {
 		{"embedded-port", port(&v.EmbeddedPort), "a free one", "port of the embedded broker"},
 		{"embedded-dir", text(&v.EmbeddedDir, "dir"), "memory only", "where the embedded broker keeps its topics"},
 		{"app-id", text(&v.AppID, "name"), "set by the program", "name of the job, its group and its internal topics"},
+		{"guarantee", choice(&v.Guarantee, "name", "exactly-once", "at-least-once", "at-most-once"), "exactly-once", "or, without state and shuffles, at-least-once or at-most-once"},
 		{"state-dir", text(&v.StateDir, "dir"), "millrace in the user's cache directory", "where local state is kept"},
 		{"slots", count(&v.Slots), "one per CPU", "how many tasks are processed at the same time"},
 		{"memory", size(&v.Memory), "the container's limit, or a quarter of the machine", "memory for this instance, such as 512MB or 2GiB"},

@@ -106,7 +106,7 @@ func (s *Slot) committed(e *task.Epoch) {
 	}
 	for _, c := range e.Checkpoints {
 		h, r := s.heldBy(c.Task), &e.Records[c.Record]
-		h.checkpoint, h.checkpointAt = append(h.checkpoint[:0], r.Value...), r.Offset
+		h.checkpoint, h.checkpointAt, h.ended = append(h.checkpoint[:0], r.Value...), r.Offset, c.Ended
 	}
 	var writes []func() error
 	for _, f := range e.Flushes {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,7 @@ import (
 	"github.com/millrace-stream/millrace/app/internal/task"
 	"github.com/millrace-stream/millrace/internal/kafka/outage"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
+	"github.com/millrace-stream/millrace/internal/record"
 )
 
 // input is a partition that a running task reads.
@@ -21,6 +23,8 @@ type input struct {
 	committed int64     // the offset as of the last commit
 	activeAt  time.Time // when it was opened or last gave a record
 	idle      bool
+	paused    bool
+	parked    []fetched // taken from the queue when it was paused
 }
 
 // fetched is records of one partition that wait for their turn.
@@ -58,6 +62,9 @@ func (s *Slot) consume(t *task.Task) {
 		offsets[in.Partition.Topic][in.Partition.Index] = kgo.NewOffset().At(in.Offset).WithEpoch(in.LeaderEpoch)
 	}
 	s.consumer.AddConsumePartitions(offsets)
+	for _, in := range t.Inputs {
+		s.align(s.inputs[in.Partition])
+	}
 }
 
 // unconsume stops fetching the inputs of tasks, and drops what was fetched.
@@ -70,6 +77,7 @@ func (s *Slot) unconsume(tasks []*task.Task) {
 		}
 	}
 	s.consumer.RemoveConsumePartitions(partitions)
+	s.consumer.ResumeFetchPartitions(partitions) // a pause would outlive the task
 	var kept []fetched
 	for _, f := range s.queue {
 		if s.inputs[f.input.Partition] != nil {
@@ -84,7 +92,11 @@ func (s *Slot) poll(deadline time.Time) (failure error) {
 	s.busySince.Store(0)
 	ctx, cancel := s.mail.untilMail(s.abandon, deadline)
 	defer cancel()
-	fetches := s.consumer.PollFetches(ctx)
+	// With a context that has ended the client would return nothing, whatever it holds.
+	fetches := s.consumer.PollFetches(nil) //nolint:staticcheck // a nil context is how to poll without waiting
+	if len(fetches) == 0 {
+		fetches = s.consumer.PollFetches(ctx)
+	}
 	if err := s.checkIDs(fetches); err != nil {
 		return err
 	}
@@ -92,7 +104,11 @@ func (s *Slot) poll(deadline time.Time) (failure error) {
 		in := s.inputs[topics.Partition{Topic: p.Topic, Index: p.Partition}]
 		if n := len(p.Records); n > 0 && in != nil {
 			s.behind = s.behind && len(s.queue) > 0 || p.Records[n-1].Offset+1 < p.LastStableOffset
-			s.queue = append(s.queue, fetched{in, p.Records})
+			if in.paused {
+				in.parked = append(in.parked, fetched{in, p.Records})
+			} else {
+				s.queue = append(s.queue, fetched{in, p.Records})
+			}
 		}
 		if p.Err != nil && failure == nil && !errors.Is(p.Err, context.Canceled) && !errors.Is(p.Err, context.DeadlineExceeded) {
 			failure = s.fetchFailed(ctx, in, p)
@@ -154,12 +170,44 @@ func (s *Slot) outOfRange(in *input, cause error) error {
 func (s *Slot) process(now time.Time) error {
 	f := &s.queue[0]
 	in, before := f.input, f.input.Records
-	n, err := in.Process(f.records[:min(stride, len(f.records))])
+	n, err := in.Process(f.records[:min(s.stride, len(f.records))])
 	if in.Records > before {
 		in.activeAt, in.idle = now, false
 	}
 	if f.records = f.records[n:]; len(f.records) == 0 {
 		*f, s.queue = fetched{}, s.queue[1:]
 	}
+	s.pace(n, now)
+	s.align(in)
 	return err
+}
+
+// align pauses a source partition that has ended, or that leads the lowest
+// watermark by more than it may, and resumes it when that is over.
+func (s *Slot) align(in *input) {
+	if !in.IsSource() {
+		return
+	}
+	stage, drift := in.Task.Stage, in.Source.Spec.MaxDrift.Milliseconds()
+	lowest, known := s.lowest[stage.Pipeline]
+	if !known {
+		lowest = record.Loaded
+	}
+	pause := in.Ended() || drift > 0 && stage.Timed && in.Watermark > record.Loaded && in.Watermark-drift > lowest
+	if pause == in.paused {
+		return
+	}
+	partition := map[string][]int32{in.Partition.Topic: {in.Partition.Index}}
+	if in.paused = pause; !pause {
+		s.consumer.ResumeFetchPartitions(partition)
+		s.queue, in.parked = append(s.queue, in.parked...), nil
+		return
+	}
+	s.consumer.PauseFetchPartitions(partition)
+	s.queue = slices.DeleteFunc(s.queue, func(f fetched) bool {
+		if f.input == in && !in.Ended() {
+			in.parked = append(in.parked, f)
+		}
+		return f.input == in
+	})
 }

@@ -81,7 +81,7 @@ func (p protocol) Assign(metadata map[string][]byte) (map[string][]byte, error) 
 		}
 	}
 	assignments := map[string][]byte{}
-	for id, tasks := range assign.Assign(members) {
+	for id, tasks := range assign.Assign(assign.Separate(members, p.groupOf)) {
 		var partitions []topics.Partition
 		for _, t := range tasks {
 			if stage := p.Job.Stage(t.Stage); stage != nil {
@@ -96,6 +96,13 @@ func (p protocol) Assign(metadata map[string][]byte) (map[string][]byte, error) 
 		assignments[id] = a.AppendTo(nil)
 	}
 	return assignments, nil
+}
+
+func (p protocol) groupOf(stage string) string {
+	if s := p.Job.Stage(stage); s != nil {
+		return s.Group
+	}
+	return ""
 }
 
 func (protocol) Parse(data []byte) ([]assign.Task, error) {

@@ -30,8 +30,13 @@ import (
 	"github.com/millrace-stream/millrace/internal/kafka/txn"
 )
 
-// stride is how many records or timers run between looks at the clock and the mail.
-const stride = 64
+// A stride is the records or timers that run between looks at the clock and the
+// mail. Its length follows how long they take: long strides keep a task's chains
+// busy side by side, and short ones keep slow operators from delaying a commit.
+const (
+	minStride, maxStride = 16, 4096
+	strideTime           = 10 * time.Millisecond
+)
 
 // Instance is what the slots of one process share.
 type Instance struct {
@@ -45,6 +50,7 @@ type Instance struct {
 	Log      *slog.Logger
 
 	SessionTimeout, TransactionTimeout, IdleTimeout time.Duration
+	Guarantee                                       txn.Guarantee
 	// Limits and FetchBytes apply to each slot.
 	Limits     task.Limits
 	FetchBytes int32
@@ -71,7 +77,9 @@ type Slot struct {
 	held       map[assign.Task]*held
 	inputs     map[topics.Partition]*input
 	queue      []fetched
-	behind     bool // the last fetch left records behind
+	stride     int
+	lowest     map[int]int64 // by pipeline, the watermark that sources must not lead by too much
+	behind     bool          // the last fetch left records behind
 	committing bool
 	flushing   bool
 	sealedAt   time.Time
@@ -87,7 +95,7 @@ func New(in *Instance, number int) (s *Slot, err error) {
 	s = &Slot{
 		Instance: in, id: fmt.Sprintf("%s.%s.%d", in.Job.ID, in.ID, number), log: in.Log.With("slot", number),
 		held: map[assign.Task]*held{}, inputs: map[topics.Partition]*input{},
-		flushedAt: time.Now(),
+		flushedAt: time.Now(), stride: minStride,
 	}
 	s.report = outage.Reporter(s.log, "fetch input")
 	s.status.Store(new(Status))
@@ -109,7 +117,7 @@ func (s *Slot) Run(stop, abandon context.Context) (err error) {
 	// state directory left open, whose offsets would hold up the tasks.
 	s.producer, err = txn.Open(stop, txn.Config{
 		Clients: s.Clients, Admin: s.Admin, ID: s.id, Group: s.Job.ID, Timeout: s.TransactionTimeout, Lease: s.member.Lease, Log: s.log,
-		MaxBatchBytes: s.Job.MaxBatchBytes,
+		Guarantee: s.Guarantee, MaxBatchBytes: s.Job.MaxBatchBytes, TopicID: func(topic string) [16]byte { return s.Job.Topics[topic].ID },
 	})
 	if stop.Err() != nil {
 		s.producer.Close()
@@ -163,7 +171,8 @@ func (s *Slot) step() error {
 	if o := s.observed.Load(); o != nil && s.observed.CompareAndSwap(o, nil) {
 		s.observe(o)
 	}
-	switch sealAt, pending := s.nextSeal(); {
+	sealAt, pending := s.nextSeal()
+	switch {
 	case s.reassigned || s.lost:
 		return s.reconcile()
 	case s.runner.Full():
@@ -178,14 +187,35 @@ func (s *Slot) step() error {
 	case pending && !now.Before(sealAt):
 		return s.seal(s.flushDue(now))
 	case s.runner.Due():
-		_, err := s.runner.Fire(stride)
+		n, err := s.runner.Fire(s.stride)
+		s.pace(n, now)
 		return err
-	case len(s.queue) > 0:
+	}
+
+	// Clock timers and input take turns, so that neither can starve the other.
+	defer func() {
+		s.runner.SetClock(time.Now())
+		s.runner.Tick()
+	}()
+	if len(s.queue) > 0 {
 		return s.process(now)
-	case pending:
-		return s.poll(sealAt)
-	default:
-		return s.poll(now.Add(time.Second))
+	}
+	deadline := now.Add(time.Second)
+	if pending && sealAt.Before(deadline) {
+		deadline = sealAt
+	}
+	if at, set := s.runner.NextTick(); set && at.Before(deadline) {
+		deadline = at
+	}
+	return s.poll(deadline)
+}
+
+// pace fits the stride to the time that n records or timers have taken.
+func (s *Slot) pace(n int, began time.Time) {
+	if took := time.Since(began); took > strideTime {
+		s.stride = max(minStride, int(time.Duration(n)*strideTime/took))
+	} else if n == s.stride && took < strideTime/2 {
+		s.stride = min(maxStride, 2*n)
 	}
 }
 

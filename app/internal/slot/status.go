@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-stream/millrace/app/internal/task"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
+	"github.com/millrace-stream/millrace/internal/record"
 )
 
 // stuckAfter is how long a stride of records may take before the slot counts as dead.
@@ -23,7 +25,9 @@ type TaskStatus struct {
 	Stage     string
 	Index     int32
 	Watermark int64
+	Ended     bool // it has committed the end of its input
 	Inputs    []InputStatus
+	Gauges    []task.Metric
 }
 
 // InputStatus describes a partition that a task reads.
@@ -42,6 +46,9 @@ type Observation struct {
 	Ends topics.Offsets
 	// Adopt has, by pipeline, the watermark for partitions that are idle.
 	Adopt map[int]int64
+	// Lowest has, by pipeline, the lowest watermark among the active source
+	// partitions, or Never if there is none. It is nil if that is not known.
+	Lowest map[int]int64
 }
 
 // Observe hands the slot an observation, replacing one that it has not got to.
@@ -53,7 +60,11 @@ func (s *Slot) Observe(o *Observation) {
 // observe finds the source partitions that are idle: read to their end, open
 // transactions included, and silent for the timeout.
 func (s *Slot) observe(o *Observation) {
+	if o.Lowest != nil {
+		s.lowest = o.Lowest
+	}
 	for p, in := range s.inputs {
+		s.align(in)
 		end, known := o.Ends[p]
 		if !known || !in.IsSource() {
 			continue
@@ -61,6 +72,9 @@ func (s *Slot) observe(o *Observation) {
 		in.idle = in.Offset >= end && o.At.Sub(in.activeAt) >= s.IdleTimeout
 		if watermark, ok := o.Adopt[in.Task.Stage.Pipeline]; ok && in.idle {
 			in.Adopt(watermark)
+		}
+		if lag := in.Source.Spec.ClockLag; lag > 0 && in.idle && o.Lowest[in.Task.Stage.Pipeline] == record.Never {
+			in.Adopt(o.At.Add(-lag).UnixMilli())
 		}
 	}
 	s.publish()
@@ -73,7 +87,7 @@ func (s *Slot) publish() {
 			status.Restoring++
 			continue
 		}
-		t := TaskStatus{Stage: id.Stage, Index: id.Index, Watermark: h.task.Watermark()}
+		t := TaskStatus{Stage: id.Stage, Index: id.Index, Watermark: h.task.Watermark(), Ended: h.ended, Gauges: h.task.Gauges()}
 		for _, at := range h.task.Inputs {
 			in := s.inputs[at.Partition]
 			t.Inputs = append(t.Inputs, InputStatus{at.Partition, at.IsSource(), in.committed, at.Watermark, in.idle})

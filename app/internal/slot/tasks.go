@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-stream/millrace/app/internal/assign"
 	"github.com/millrace-stream/millrace/app/internal/restore"
 	"github.com/millrace-stream/millrace/app/internal/task"
+	"github.com/millrace-stream/millrace/internal/kafka/topics"
 )
 
 // held is a task that the slot restores or runs.
@@ -21,6 +22,7 @@ type held struct {
 
 	checkpoint   []byte // the last that has committed
 	checkpointAt int64
+	ended        bool // by that checkpoint
 }
 
 func idOf(t *task.Task) assign.Task { return assign.Task{Stage: t.Stage.Name, Index: t.Index} }
@@ -28,7 +30,9 @@ func idOf(t *task.Task) assign.Task { return assign.Task{Stage: t.Stage.Name, In
 func (s *Slot) heldBy(t *task.Task) *held { return s.held[idOf(t)] }
 
 func (s *Slot) newRunner() *task.Runner {
-	return task.NewRunner(s.Job, task.Config{Limits: s.Limits, Context: s.abandon, Log: s.log})
+	return task.NewRunner(s.Job, task.Config{Limits: s.Limits, Context: s.abandon, Log: s.log, Describe: func(topic string) (*topics.Topic, error) {
+		return s.Job.Choose(s.abandon, topics.NewAdmin(s.Admin), s.report, topic)
+	}})
 }
 
 // reconcile makes the held tasks those of the member's assignment. Tasks that

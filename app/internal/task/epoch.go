@@ -37,6 +37,7 @@ type Epoch struct {
 type Sealed struct {
 	Task   *Task
 	Record int
+	Ended  bool // the task has nothing more to do
 }
 
 // Flush is the state that a task's disk lacks, as of the end of the epoch.

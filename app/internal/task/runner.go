@@ -185,7 +185,7 @@ func (t *Task) seal(flush bool) (err error) {
 			}
 		}
 		r.add(topic, partition, []byte(key), t.checkpoint().bytes())
-		e.Checkpoints = append(e.Checkpoints, Sealed{t, len(e.Records) - 1})
+		e.Checkpoints = append(e.Checkpoints, Sealed{t, len(e.Records) - 1, t.status.Watermark == record.Ended && !t.unannounced()})
 		for _, in := range t.Inputs {
 			e.Positions = append(e.Positions, txn.Position{
 				Partition: in.Partition, Offset: in.Offset, LeaderEpoch: in.LeaderEpoch, Checkpoint: len(e.Records) - 1,

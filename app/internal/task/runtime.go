@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/millrace-stream/millrace/internal/graph"
 	"github.com/millrace-stream/millrace/internal/record"
@@ -64,7 +65,7 @@ func (r *runtime) Pipe(from, to *graph.Node, flush func()) graph.Pipe {
 }
 
 func (r *runtime) Metric(n *graph.Node, name string, counter bool) *float64 {
-	t, m := (*Task)(r), Metric{Operator: n.Label(), Name: name, Counter: counter}
+	t, m := (*Task)(r), Metric{Operator: n.Label(), Name: strings.ToValidUTF8(name, "?"), Counter: counter}
 	t.lock()
 	defer t.unlock()
 	return &once(r.locals, any(struct {

@@ -70,6 +70,9 @@ func (f *Factory) New(clientID string, tuning []kgo.Opt, required ...kgo.Opt) (*
 		// metadata refresh, which by default is five seconds away.
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.MetadataMaxAge(30 * time.Second),
+		// The default starts at 250 ms, which one moved leader would add to a commit.
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return 10 * time.Millisecond << min(max(tries-1, 0), 7) }),
+		kgo.DisableClientMetrics(), // closing would wait for a broker that is gone
 		kgo.WithLogger(debugLogger{f.log.With("client", clientID)}),
 	}
 	cl, err := kgo.NewClient(slices.Concat(base, tuning, f.options, required)...)

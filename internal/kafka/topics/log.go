@@ -87,7 +87,7 @@ func (l *Log) fetchFromLeader(ctx context.Context, maxBytes int32, committed boo
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic.Name, TopicID: l.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	opts := kgo.ProcessFetchPartitionOpts{Offset: l.Next, Topic: l.topic.Name, Partition: l.index}
 	if committed {
-		req.IsolationLevel, opts.IsolationLevel = 1, kgo.ReadCommitted()
+		req.IsolationLevel, opts.IsolationLevel = committedOnly, kgo.ReadCommitted()
 	}
 	resp, err := req.RequestWith(ctx, l.admin.client.Broker(int(l.leader)))
 	if err == nil {

@@ -64,7 +64,8 @@ type Admin struct {
 // NewAdmin returns an Admin that uses the client.
 func NewAdmin(client *kgo.Client) *Admin { return &Admin{client, kadm.NewClient(client)} }
 
-// Describe returns those of the topics that exist, and the number of brokers.
+// Describe returns those of the topics that exist, or all if it is given
+// none, and the number of brokers.
 func (a *Admin) Describe(ctx context.Context, names ...string) (found map[string]*Topic, brokers int, err error) {
 	req := kmsg.NewPtrMetadataRequest() // kadm would answer from the client's cache
 	for _, name := range names {
@@ -93,6 +94,9 @@ func (a *Admin) Describe(ctx context.Context, names ...string) (found map[string
 
 // Configure fills in the settings of those topics whose settings we may read.
 func (a *Admin) Configure(ctx context.Context, topics map[string]*Topic) error {
+	if len(topics) == 0 {
+		return nil
+	}
 	req := kmsg.NewPtrDescribeConfigsRequest() // kadm fails as a whole if one topic is denied
 	for name := range topics {
 		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
@@ -135,7 +139,7 @@ type Offsets map[Partition]int64
 // Start returns a partition's first offset.
 func (a *Admin) Start(ctx context.Context, p Partition) (int64, error) {
 	const earliest = -2
-	offsets, err := a.list(ctx, earliest, []Partition{p})
+	offsets, err := a.list(ctx, earliest, uncommitted, []Partition{p})
 	return offsets[p], err
 }
 
@@ -143,12 +147,30 @@ func (a *Admin) Start(ctx context.Context, p Partition) (int64, error) {
 // error, it returns the partitions that answered.
 func (a *Admin) Ends(ctx context.Context, partitions []Partition) (Offsets, error) {
 	const latest = -1
-	return a.list(ctx, latest, partitions)
+	return a.list(ctx, latest, uncommitted, partitions)
 }
 
+// Stable returns each partition's first offset from a time on, or -1 if there is
+// none. The time -1 gives the end. Open transactions are left out.
+func (a *Admin) Stable(ctx context.Context, t *Topic, unixMilli int64) ([]int64, error) {
+	offsets, err := a.list(ctx, unixMilli, committedOnly, t.All())
+	list := make([]int64, t.Partitions)
+	for p, offset := range offsets {
+		list[p.Index] = offset
+	}
+	return list, err
+}
+
+// Isolation levels, as requests spell them.
+const (
+	uncommitted   = 0
+	committedOnly = 1
+)
+
 // list asks for single partitions, where kadm would ask for whole topics.
-func (a *Admin) list(ctx context.Context, timestamp int64, partitions []Partition) (offsets Offsets, err error) {
+func (a *Admin) list(ctx context.Context, timestamp int64, isolation int8, partitions []Partition) (offsets Offsets, err error) {
 	req := kmsg.NewPtrListOffsetsRequest()
+	req.IsolationLevel = isolation
 	for topic, asked := range ByTopic(partitions, func(p Partition) (string, kmsg.ListOffsetsRequestTopicPartition) {
 		return p.Topic, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: -1, Timestamp: timestamp, MaxNumOffsets: 1}
 	}) {

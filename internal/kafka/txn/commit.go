@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-stream/millrace/internal/kafka/group"
 	"github.com/millrace-stream/millrace/internal/kafka/outage"
 	"github.com/millrace-stream/millrace/internal/kafka/topics"
 )
@@ -43,9 +44,16 @@ type Position struct {
 	Checkpoint  int // the index in Records of the task's checkpoint
 }
 
+func (tx *Transaction) metadata(at Position) *string {
+	return kmsg.StringPtr(metadataPrefix + strconv.FormatInt(tx.Records[at.Checkpoint].Offset, 10))
+}
+
 // Commit commits tx exactly once, however many attempts and outages that takes.
 // Any error but ErrLost is for good. Ending ctx abandons the outcome.
 func (p *Producer) Commit(ctx context.Context, tx *Transaction) error {
+	if p.cfg.Guarantee != ExactlyOnce {
+		return p.commitWeakly(ctx, tx)
+	}
 	for refusals := 0; ; {
 		if p.conn == nil || p.conn.tainted.Load() {
 			if err := p.reconnect(ctx); err != nil {
@@ -85,9 +93,14 @@ func (p *Producer) Commit(ctx context.Context, tx *Transaction) error {
 					refusals, p.cfg.Timeout, p.cfg.ID, failure)
 			}
 		}
-		for i, r := range tx.Records { // the client has written into them
-			tx.Records[i] = kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
-		}
+		renew(tx.Records)
+	}
+}
+
+// renew makes records fit to be sent again: the client has written into them.
+func renew(records []kgo.Record) {
+	for i, r := range records {
+		records[i] = kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
 	}
 }
 
@@ -156,25 +169,31 @@ func (p *Producer) produce(ctx context.Context, records []kgo.Record) error {
 }
 
 // sendOffsets adds the positions to the transaction. This is the step that the
-// coordinator fences, so it runs under the newest lease of the transaction's term.
+// coordinator fences.
 func (p *Producer) sendOffsets(ctx context.Context, tx *Transaction) error {
 	req := kmsg.NewPtrTxnOffsetCommitRequest()
 	req.TransactionalID, req.Group = p.cfg.ID, p.cfg.Group
 	for topic, partitions := range topics.ByTopic(tx.Positions, func(at Position) (string, kmsg.TxnOffsetCommitRequestTopicPartition) {
-		metadata := metadataPrefix + strconv.FormatInt(tx.Records[at.Checkpoint].Offset, 10)
 		return at.Partition.Topic, kmsg.TxnOffsetCommitRequestTopicPartition{
-			Partition: at.Partition.Index, Offset: at.Offset, LeaderEpoch: at.LeaderEpoch, Metadata: &metadata,
+			Partition: at.Partition.Index, Offset: at.Offset, LeaderEpoch: at.LeaderEpoch, Metadata: tx.metadata(at),
 		}
 	}) {
 		req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		lease, ok := p.cfg.Lease(tx.Term)
-		if !ok {
-			return ErrLost
-		}
+	return p.underLease(ctx, tx.Term, func(lease group.Lease) error {
 		req.MemberID, req.Generation = lease.MemberID, lease.Generation
-		err := p.commitOffsets(ctx, req)
+		return p.commitOffsets(ctx, req)
+	})
+}
+
+// underLease commits offsets under the newest lease of a term.
+func (p *Producer) underLease(ctx context.Context, term uint64, commit func(group.Lease) error) error {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		lease, ok := p.cfg.Lease(term)
+		if !ok {
+			return outage.Permanent{Err: ErrLost}
+		}
+		err := commit(lease)
 		// The member is about to learn of a new generation, or that its term has ended.
 		stale := errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress)
 		if !stale && !errors.Is(err, kerr.ConcurrentTransactions) {

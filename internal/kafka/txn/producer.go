@@ -24,13 +24,15 @@ import (
 type Config struct {
 	Clients *client.Factory
 	// Admin serves the requests that are not part of a transaction.
-	Admin   *kgo.Client
-	ID      string // the transactional id; stable across restarts
-	Group   string
-	Timeout time.Duration
+	Admin     *kgo.Client
+	ID        string // the transactional id; stable across restarts
+	Group     string
+	Timeout   time.Duration
+	Guarantee Guarantee
 	// Lease returns the slot's current lease, if the term still lasts.
 	Lease         func(term uint64) (group.Lease, bool)
 	MaxBatchBytes func(topic string) int32
+	TopicID       func(topic string) [16]byte
 	Log           *slog.Logger
 }
 
@@ -102,20 +104,21 @@ func (p *Producer) connect(ctx context.Context) (err error) {
 		offsetCommit = 5
 	}
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), offsetCommit)
-	c.Client, err = p.cfg.Clients.New(p.cfg.ID,
-		[]kgo.Opt{
-			kgo.ProducerBatchCompression(kgo.SnappyCompression()),
-			kgo.ProducerLinger(time.Second), // Flush ends it
-			kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
-		},
-		kgo.TransactionalID(p.cfg.ID),
-		kgo.TransactionTimeout(p.cfg.Timeout),
+	required := []kgo.Opt{
 		kgo.MaxVersions(versions),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytesFn(p.cfg.MaxBatchBytes),
-		kgo.MaxBufferedRecords(1<<30), // the epoch is the bound
+		kgo.MaxBufferedRecords(1 << 30), // the epoch is the bound
 		kgo.WithHooks(c),
-	)
+	}
+	if p.cfg.Guarantee == ExactlyOnce {
+		required = append(required, kgo.TransactionalID(p.cfg.ID), kgo.TransactionTimeout(p.cfg.Timeout))
+	}
+	c.Client, err = p.cfg.Clients.New(p.cfg.ID, []kgo.Opt{
+		kgo.ProducerBatchCompression(kgo.SnappyCompression()),
+		kgo.ProducerLinger(time.Second), // Flush ends it
+		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
+	}, required...)
 	if err != nil {
 		return outage.Permanent{Err: err}
 	}
