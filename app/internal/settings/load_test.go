@@ -65,6 +65,7 @@ var examples = map[string][3]string{
 	"name=value,...": {"a=1", "b=2", "c=3"},
 	"log-format":     {"json", "text", "JSON"},
 	"plan":           {"text", "mermaid", "TEXT"},
+	"guarantee":      {"exactly-once", "at-least-once", "at-most-once"},
 }
 
 // The model sets each field straight from the strongest source that has it.
