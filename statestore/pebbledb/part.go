@@ -21,7 +21,8 @@ type Part struct {
 	view *pebble.Iterator
 	// Scan reuses another, since a scan of a few keys costs less than a new iterator.
 	scanView *pebble.Iterator
-	key      []byte
+
+	key, bounds []byte // scratch of Get and of Scan
 }
 
 // Part returns the keys of one task of a stage.
@@ -84,8 +85,8 @@ func (p *Part) Scan(from, to []byte, each func(key, value []byte) bool) error {
 			return err
 		}
 		it, split := p.scanView, len(p.prefix)+len(from)
-		p.key = append(append(append(append(p.key[:0], p.prefix...), from...), p.prefix...), to...)
-		it.SetBounds(p.key[:split], p.key[split:]) // copies them
+		p.bounds = append(append(append(append(p.bounds[:0], p.prefix...), from...), p.prefix...), to...)
+		it.SetBounds(p.bounds[:split], p.bounds[split:]) // copies them
 		for it.First(); it.Valid(); it.Next() {
 			value, err := it.ValueAndErr()
 			if err != nil || !each(it.Key()[len(p.prefix):], value) {

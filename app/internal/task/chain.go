@@ -111,14 +111,20 @@ func (t *Task) unlock() {
 	}
 }
 
-// sharedDisk lets chains read state side by side. Scans have iterators of their own.
+// sharedDisk lets chains read state side by side.
 type sharedDisk struct {
 	statestore.Disk
-	mu sync.Mutex
+	getting, scanning sync.Mutex // two, since a scan may get
+}
+
+func (d *sharedDisk) Scan(from, to []byte, each func(key, value []byte) bool) error {
+	d.scanning.Lock()
+	defer d.scanning.Unlock()
+	return d.Disk.Scan(from, to, each)
 }
 
 func (d *sharedDisk) Get(dst, key []byte) ([]byte, bool, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.getting.Lock()
+	defer d.getting.Unlock()
 	return d.Disk.Get(dst, key)
 }
