@@ -2,92 +2,213 @@ package operators
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/millrace-stream/millrace/statestore"
 	"github.com/millrace-stream/millrace/topology"
 )
 
-// accumulators opens the state of an aggregate for one task.
-type accumulators[A any] func(topology.Task) taskAccumulators[A]
+// Every aggregate has the same parts. feedGroups brings records and partial
+// results to its task. A groupStore, of which there is one for each way of
+// grouping, keeps the accumulators and decides when they are due. A groupReader
+// makes results of them.
 
-type taskAccumulators[A any] struct {
-	// refuse says why a record cannot be taken. It is nil if all can.
-	refuse func(*Meta) (topology.Cause, error)
-	// update returns the accumulator that a record belongs to.
-	update func(*Meta) (acc *A, started bool, err error)
-	// changed is told of each new value. It may be nil.
-	changed topology.Emit[A]
+// groupStore is the accumulators of one aggregate in one task.
+type groupStore[A any] interface {
+	// place returns the position of a record: its time, or its number among its
+	// key's. An error with a cause rejects the record, and one without is fatal.
+	place(m *Meta) (at int64, cause topology.Cause, err error)
+	// take calls add on each accumulator that the positions from first to last,
+	// which are in one pane, belong to. It emits what is then due.
+	take(key []byte, first, last int64, add func(acc *A, started bool)) error
 }
 
-// accumulate makes a stream, of records or of partial results, an input of an aggregate.
-func accumulate[T, A any](o topology.Operator, in Stream[T], state accumulators[A], add step[T, A]) {
-	topology.Read(o, in, func(t topology.Task) topology.Emit[T] {
-		s := state(t)
-		return func(m *Meta, v T) error {
-			if s.refuse != nil {
-				if cause, err := s.refuse(m); err != nil {
-					return topology.Reject(t, m, v, cause, err)
-				}
-			}
-			acc, started, err := s.update(m)
+// groupReader makes one task's results. If the aggregate keeps more state than
+// accumulators, it has the other two functions as well.
+type groupReader[G comparable, A, R any] struct {
+	result func(group G, key []byte, w windowSpan, acc A) (R, error)
+	// release is told of each window that will have no more results.
+	release func(key []byte, w windowSpan) error
+	// forget is told of each key whose TTL is over.
+	forget func(key []byte) error
+}
+
+// groupOutput is where a groupStore sends what is due, with the time to date it at.
+type groupOutput[A any] struct {
+	emit    func(key []byte, w windowSpan, at int64, acc A) error // takes acc for its own
+	retract func(key []byte, w windowSpan, at int64) error
+	release func(key []byte, w windowSpan) error
+	forget  func(key []byte) error
+	copyOf  func(A) A
+}
+
+// groupPlan is what a groupStore is declared from.
+type groupPlan[A any] struct {
+	o       topology.Operator
+	windows *windowing
+	meaning string
+	merge   func(A, A) A // may be nil
+	ttl     stateSettings
+	output  func(topology.Task) groupOutput[A]
+}
+
+// keepGroups declares an aggregate's accumulators and its table of results.
+func keepGroups[G comparable, T, A, R any](o topology.Operator, in grouping[G, T], kind string, merge func(A, A) A, opts []StateOption,
+	read func(topology.Task) groupReader[G, A, R],
+) (func(topology.Task) groupStore[A], Table[G, R]) {
+	port, changes := topology.Write[Change[G, R]](o)
+	open := groupPlan[A]{o: o, windows: in.windows, meaning: kind, merge: merge, ttl: stateSettingsOf(opts), output: func(t topology.Task) groupOutput[A] {
+		return read(t).output(port.Open(t), in.key())
+	}}.declare()
+	return func(t topology.Task) groupStore[A] {
+		return topology.PerTask(t, func() groupStore[A] { return open(t) })
+	}, Table[G, R]{changes: changes, placed: in.windows == nil}
+}
+
+func (p groupPlan[A]) declare() func(topology.Task) groupStore[A] {
+	w := p.windows
+	if w == nil {
+		return keepRolling(p)
+	}
+	if err := w.check(); err != nil {
+		p.o.Fail(err)
+	}
+	if p.meaning = w.meaning(p.meaning); w.kind == countWindows {
+		return keepCounted(p)
+	}
+	if p.ttl.hasTTL {
+		p.o.Fail(errors.New("a time window's state is deleted when it closes, so a TTL has no use here: drop it"))
+	}
+	if w.kind == sessionWindows {
+		return keepSessions(p)
+	}
+	return keepAligned(p)
+}
+
+func (r groupReader[G, A, R]) output(emit topology.Emit[Change[G, R]], groupOf func([]byte, windowSpan) (G, error)) groupOutput[A] {
+	if r.release == nil {
+		r.release, r.forget = func([]byte, windowSpan) error { return nil }, func([]byte) error { return nil }
+	}
+	own := new(Meta)
+	return groupOutput[A]{
+		release: r.release, forget: r.forget, copyOf: copierIf[A](true),
+		emit: func(key []byte, w windowSpan, at int64, acc A) error {
+			group, err := groupOf(key, w)
 			if err != nil {
 				return err
 			}
-			add(acc, started, v)
-			if s.changed == nil {
-				return nil
+			value, err := r.result(group, key, w, acc)
+			if err != nil {
+				return err
 			}
-			return s.changed(m, *acc)
+			*own = topology.Result(key, at)
+			return emit(own, Change[G, R]{Key: group, Value: value})
+		},
+		retract: func(key []byte, w windowSpan, at int64) error {
+			group, err := groupOf(key, w)
+			if err != nil {
+				return err
+			}
+			*own = topology.Result(key, at)
+			return emit(own, Change[G, R]{Key: group, Deleted: true})
+		},
+	}
+}
+
+// taskOwn returns the operator's one S in a task, which starts out zero. A timer's
+// function can so be a method of a store that is still being opened.
+func taskOwn[S any](t topology.Task) *S { return topology.PerTask(t, func() *S { return new(S) }) }
+
+// groupInput takes a record, or a partial result of the records from first to
+// last, that a groupStore has placed.
+type groupInput[T any] func(m *Meta, first, last int64, v T) error
+
+// sessionPartial is a partial result as it travels to sessions, which also need
+// the time of its oldest record.
+type sessionPartial[P any] struct {
+	First int64
+	Value P
+}
+
+// feedGroups builds the way to an aggregate: a combiner if f can merge, and the shuffle.
+func feedGroups[G comparable, T, P, A any](o topology.Operator, in grouping[G, T], name string, f folder[T, P], state func(topology.Task) groupStore[A],
+	records func(topology.Task) groupInput[T], partials func(topology.Task) groupInput[P],
+) {
+	whole, w := in.records, in.windows
+	switch {
+	case f.merge == nil || in.exchange.Settings().InPlace || w != nil && (w.byClock || w.kind == countWindows):
+	case w != nil && w.kind == sessionWindows:
+		var combined Stream[sessionPartial[P]]
+		whole, combined = combine(in, f, func(p *partial[P]) sessionPartial[P] { return sessionPartial[P]{p.first, p.acc} })
+		admit(o, topology.Shuffle(combined, in.exchange, name+"/partials"), state, plainRejecter, func(t topology.Task) groupInput[sessionPartial[P]] {
+			take := partials(t)
+			return func(m *Meta, _, last int64, p sessionPartial[P]) error { return take(m, p.First, last, p.Value) }
+		})
+	default:
+		var combined Stream[P]
+		whole, combined = combine(in, f, func(p *partial[P]) P { return p.acc })
+		if admit(o, topology.Shuffle(combined, in.exchange, name+"/partials"), state, plainRejecter, partials); w == nil {
+			return // only for windows do some records travel whole
+		}
+	}
+	admit(o, topology.Shuffle(whole, in.exchange, name+"/records"), state, in.late.from(o), records)
+}
+
+// admit makes a stream an input of an aggregate.
+func admit[T, A any](o topology.Operator, in Stream[T], state func(topology.Task) groupStore[A],
+	rejects func(topology.Task) rejecter[T], input func(topology.Task) groupInput[T],
+) {
+	topology.Read(o, in, func(t topology.Task) topology.Emit[T] {
+		store, reject, take := state(t), rejects(t), input(t)
+		return func(m *Meta, v T) error {
+			at, cause, err := store.place(m)
+			switch {
+			case err == nil:
+				return take(m, at, at, v)
+			case cause != "":
+				return reject(m, v, cause, err)
+			}
+			return err
 		}
 	})
 }
 
-// rolling keeps one accumulator per key, and emits it when it changes.
-func rolling[A any](o topology.Operator, kind string, port func(topology.Task) topology.Emit[A]) accumulators[A] {
-	state := topology.KeepMap[A](o, "keys", "rolling "+kind)
-	return func(t topology.Task) taskAccumulators[A] {
-		keys, emit, own, copyOf := state.Open(t), port(t), new(Meta), copier[A]()
-		return taskAccumulators[A]{
-			update: func(m *Meta) (*A, bool, error) { return keys.Update(m.StateKey()) },
-			changed: func(m *Meta, acc A) error {
-				at, _ := m.UnixMilli()
-				*own = topology.Result(m.StateKey(), at)
-				if copyOf != nil {
-					acc = copyOf(acc)
-				}
-				return emit(own, acc)
-			},
-		}
+// rollingStore keeps one accumulator per key, and emits it when it changes.
+type rollingStore[A any] struct {
+	keys   *statestore.Map[A]
+	expiry *expiry
+	out    groupOutput[A]
+}
+
+func keepRolling[A any](p groupPlan[A]) func(topology.Task) groupStore[A] {
+	keys := topology.KeepMap[A](p.o, "keys", "rolling "+p.meaning)
+	expiry := expiring(p.o, "keys", p.ttl, func(t topology.Task) func(key, _ []byte) error { return taskOwn[rollingStore[A]](t).expire })
+	return func(t topology.Task) groupStore[A] {
+		s := taskOwn[rollingStore[A]](t)
+		*s = rollingStore[A]{keys.Open(t), expiry(t), p.output(t)}
+		return s
 	}
 }
 
-// windowed keeps one accumulator per window and key, and emits it when the window closes.
-func windowed[A any](o topology.Operator, kind string, w Windows, port func(topology.Task) topology.Emit[A]) accumulators[A] {
-	if err := w.check(); err != nil {
-		o.Fail(err)
+func (s *rollingStore[A]) place(m *Meta) (int64, topology.Cause, error) {
+	at, _ := m.UnixMilli()
+	return at, "", nil
+}
+
+func (s *rollingStore[A]) take(key []byte, _, at int64, add func(*A, bool)) error {
+	if err := s.expiry.written(key, nil); err != nil {
+		return err
 	}
-	state := topology.KeepTimed(o, "windows", fmt.Sprintf("%s over %v", kind, w), topology.EventTime, port)
-	return func(t topology.Task) taskAccumulators[A] {
-		windows := state.Open(t)
-		return taskAccumulators[A]{
-			refuse: func(m *Meta) (topology.Cause, error) {
-				at, ok := m.UnixMilli()
-				if !ok {
-					return topology.NoTime, errors.New("it has no event time, so it belongs to no window")
-				}
-				if end := w.end(at); end <= t.Watermark() {
-					return topology.Late, fmt.Errorf("it is dated %s, and its window ended at %s; the watermark is at %s",
-						stamp(at), stamp(end), stamp(t.Watermark()))
-				}
-				return "", nil
-			},
-			update: func(m *Meta) (*A, bool, error) {
-				at, _ := m.UnixMilli()
-				return windows.Update(w.end(at), m.StateKey())
-			},
-		}
+	acc, started, err := s.keys.Update(key)
+	if err != nil {
+		return err
 	}
+	add(acc, started)
+	return s.out.emit(key, windowSpan{}, at, s.out.copyOf(*acc))
+}
+
+func (s *rollingStore[A]) expire(key, _ []byte) error {
+	return errors.Join(s.keys.Delete(key), s.out.forget(key))
 }
 
 func stamp(unixMilli int64) string { return time.UnixMilli(unixMilli).UTC().Format(time.RFC3339Nano) }

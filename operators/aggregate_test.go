@@ -12,7 +12,7 @@ import (
 )
 
 // everyAggregate writes each aggregate of the groups to a topic of its name.
-func everyAggregate[G comparable](in op.Groups[G, event]) {
+func everyAggregate[G comparable](in op.Appends[G, event]) {
 	collect := func(ids []int, e event) []int { return append(ids, e.ID) }
 	op.To(op.Count(in, "count"), "count")
 	op.To(op.Sum(in, "sum", amount), "sum")

@@ -19,57 +19,76 @@ const (
 )
 
 type partial[A any] struct {
-	acc   A
-	time  int64 // of the newest record
-	input int   // bytes of input taken in since acc was last measured
+	acc         A
+	first, last int64 // the times of the oldest and the newest record
+	input       int32 // bytes of input taken in since acc was last measured
+	keyLength   int32 // of the state key
 }
 
 // partials is one slot's table of an aggregate's partial results, keyed by
-// window end and state key.
+// pane, state key and the folder's element.
 type partials[A any] struct{ keytable.Table[partial[A]] }
 
 // combine folds records into partial results before the shuffle, and sends them
-// at the end of each epoch, so traffic follows keys and not records.
+// at the end of each epoch, so traffic follows keys and not records. A partial
+// is dated like its newest record, and pack gives the form that it travels in.
 //
 // Records whose window the next stage may have closed pass whole. That is decided
 // by a watermark that stands still for the epoch, so a partition's records for
-// one window take one of the two ways, and keep their order.
-func combine[G comparable, T, A any](in grouping[G, T], f folder[T, A]) (Stream[T], Stream[A]) {
+// one pane take one of the two ways, and keep their order.
+func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack func(*partial[A]) P) (Stream[T], Stream[P]) {
 	o := topology.NewOperator(in.records.Topology(), "Combine", "")
-	partialPort, combined := topology.Write[A](o)
+	partialPort, combined := topology.Write[P](o)
 	wholePort, whole := topology.Write[T](o)
 	topology.Read(o, in.records, func(t topology.Task) topology.Emit[T] {
-		c := &combiner[A]{table: topology.PerSlot[partials[A]](t), emit: partialPort.Open(t)}
+		emit := partialPort.Open(t)
+		c := &combiner[A]{table: topology.PerSlot[partials[A]](t), emit: func(m *Meta, p *partial[A]) error { return emit(m, pack(p)) }}
 		if !deepcopy.Flat[A]() {
 			c.codec, _ = bincodec.For[A]() // the shuffle has reported any error
 		}
 		t.BeforeCommit(c.flush)
 		passWhole, copyOf := wholePort.Open(t), copier[T]()
+		var panes paneFinder
+		if in.windows != nil {
+			panes.Windows = in.windows.Windows
+		}
+		var element func([]byte, T) []byte
+		if f.element != nil {
+			element = f.element()
+		}
 		return func(m *Meta, v T) error {
 			at, timed := m.UnixMilli()
-			var end int64
 			if in.windows != nil {
-				if end = in.windows.end(at); !timed || end <= t.SentWatermark() {
+				if !timed {
+					return passWhole(m, v)
+				}
+				panes.find(at)
+				if sent := t.SentWatermark(); at < sent && (panes.first.End <= sent || panes.kind == sessionWindows) {
 					return passWhole(m, v)
 				}
 			}
 			if f.keeps && copyOf != nil {
 				v = copyOf(v)
 			}
-			c.key = append(binary.LittleEndian.AppendUint64(c.key[:0], uint64(end)), m.StateKey()...)
+			c.key = append(binary.LittleEndian.AppendUint64(c.key[:0], uint64(panes.pane.End)), m.StateKey()...)
+			if element != nil {
+				c.key = element(c.key, v)
+			}
 			i, added := c.table.Put(c.key)
 			p := c.table.Value(i)
 			f.add(&p.acc, !added, v)
-			if added || at > p.time {
-				p.time = at
+			if added {
+				p.first, p.last, p.keyLength = at, at, int32(len(m.StateKey()))
+			} else {
+				p.first, p.last = min(p.first, at), max(p.last, at)
 			}
-			if len(m.StateKey()) > maxCombinedKey || c.codec != nil && c.large(p, t.InputBytes()) {
+			if len(c.key) > maxCombinedKey || c.codec != nil && c.large(p, t.InputBytes()) {
 				defer c.table.Delete(i)
-				c.meta = topology.Result(m.StateKey(), p.time)
+				c.meta = topology.Result(m.StateKey(), p.last)
 				if added {
 					c.meta = *m // with its origin, for the dead letter if it is too large
 				}
-				return c.emit(&c.meta, p.acc)
+				return c.emit(&c.meta, p)
 			}
 			if c.table.Len() >= maxPartials || c.table.Bytes() > t.SpareBytes() {
 				return c.flush()
@@ -84,7 +103,7 @@ func combine[G comparable, T, A any](in grouping[G, T], f folder[T, A]) (Stream[
 // all, since the slot's tasks also share the shuffle's frames.
 type combiner[A any] struct {
 	table *partials[A]
-	emit  topology.Emit[A]
+	emit  func(*Meta, *partial[A]) error
 	codec *bincodec.Codec[A] // nil if accumulators cannot grow
 
 	key, encoded []byte // scratch
@@ -93,7 +112,7 @@ type combiner[A any] struct {
 
 // large measures an accumulator whenever it has taken in enough to have grown large.
 func (c *combiner[A]) large(p *partial[A], inputBytes int) bool {
-	if p.input += max(inputBytes, 256); p.input < maxPartialBytes {
+	if p.input += int32(max(inputBytes, 256)); p.input < maxPartialBytes {
 		return false
 	}
 	p.input = 0
@@ -109,8 +128,8 @@ func (c *combiner[A]) flush() error {
 	defer c.table.Clear()
 	for i := range c.table.All() {
 		p := c.table.Value(i)
-		c.meta = topology.Result(c.table.Key(i)[8:], p.time)
-		if err := c.emit(&c.meta, p.acc); err != nil {
+		c.meta = topology.Result(c.table.Key(i)[8:][:p.keyLength], p.last)
+		if err := c.emit(&c.meta, p); err != nil {
 			return err
 		}
 	}

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"time"
 )
 
 // Windows is a way of cutting a stream. Durations must be whole milliseconds.
 type Windows struct {
 	kind windowKind
-	// In milliseconds, or in records for count windows. A session's size is its gap.
+	// In milliseconds, or in records for count windows. A session's size and slide are its gap.
 	size, slide, offset int64
 	zone                *time.Location
 	name                string // part of the meaning of stored state
@@ -45,7 +46,8 @@ func Sliding(size, slide time.Duration) Windows {
 // Sessions returns windows that last from a key's first record until gap after
 // its last. Records up to gap apart, inclusive, are in one session.
 func Sessions(gap time.Duration) Windows {
-	return Windows{kind: sessionWindows, size: gap.Milliseconds(), name: fmt.Sprint("sessions with a gap of ", gap), problem: wholeMillis(gap)}
+	ms := gap.Milliseconds()
+	return Windows{kind: sessionWindows, size: ms, slide: ms, name: fmt.Sprint("sessions with a gap of ", gap), problem: wholeMillis(gap)}
 }
 
 // Days returns the calendar days of a time zone, which may have 23 or 25 hours.
@@ -65,6 +67,7 @@ func TumblingCount(n int) Windows { return SlidingCount(n, n) }
 // last n of them, or all if there have been fewer.
 func SlidingCount(n, slide int) Windows {
 	w := Windows{kind: countWindows, size: int64(n), slide: int64(slide), name: fmt.Sprintf("windows of %d records every %d", n, slide)}
+	w.offset = -w.size // they end, rather than start, at multiples of the slide
 	if w.problem = w.gapless(); n < 1 || slide < 1 || w.size > 1<<40 {
 		w.problem = errors.New("use counts from 1 to 2^40")
 	}
@@ -119,7 +122,7 @@ func (w Windows) check() error {
 func (w Windows) aligned() bool { return w.kind == fixedWindows || w.kind == dayWindows }
 
 // overlap reports whether a record can be in more than one window.
-func (w Windows) overlap() bool { return w.kind != sessionWindows && w.slide < w.size }
+func (w Windows) overlap() bool { return w.slide < w.size }
 
 // spans yields the start and end of each aligned window that holds a time, the earliest first.
 func (w Windows) spans(at int64) iter.Seq2[int64, int64] {
@@ -175,5 +178,65 @@ func (w *Windows) dayStart(date time.Time) int64 {
 			return max(midnight.UnixMilli(), from.UnixMilli())
 		}
 		from = until
+	}
+}
+
+// windowSpan is the times, or the numbers of a key's records, from Start up to End.
+type windowSpan struct{ Start, End int64 }
+
+var everyPosition = windowSpan{math.MinInt64, math.MaxInt64}
+
+// next returns the window after s, where windows overlap.
+func (w *Windows) next(s windowSpan) windowSpan {
+	return windowSpan{s.Start + w.slide, s.End + w.slide}
+}
+
+// endingAt returns the aligned or count window with that end.
+func (w *Windows) endingAt(end int64) windowSpan {
+	if w.kind == dayWindows {
+		start, _ := w.day(end - 1)
+		return windowSpan{start, end}
+	}
+	return windowSpan{end - w.size, end}
+}
+
+// lastEnd returns the end of the latest aligned or count window that holds a time.
+func (w *Windows) lastEnd(at int64) int64 {
+	if !w.overlap() {
+		return w.end(at)
+	}
+	return w.after(at, w.offset) - w.slide + w.size
+}
+
+// leaving returns the part of a window that no later window holds.
+func (w *Windows) leaving(s windowSpan) windowSpan {
+	if w.overlap() {
+		s.End = s.Start + w.slide
+	}
+	return s
+}
+
+// paneFinder finds the pane of a time: the stretch around it in which no window
+// starts or ends, so that all its records share their windows. There are at most
+// two to a slide. For sessions it is a stretch of one gap.
+//
+// It belongs to one task, and remembers its last answer, which is mostly the next.
+type paneFinder struct {
+	Windows
+	pane  windowSpan
+	first windowSpan // the earliest window that holds the pane
+}
+
+func (f *paneFinder) find(at int64) {
+	if at < f.pane.Start || at >= f.pane.End {
+		f.move(at)
+	}
+}
+
+func (f *paneFinder) move(at int64) {
+	f.first = f.endingAt(f.end(at))
+	if f.pane = f.first; f.overlap() {
+		start := f.after(at, f.offset)
+		f.pane = windowSpan{max(start, f.first.End) - f.slide, min(start, f.first.End)}
 	}
 }
