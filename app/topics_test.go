@@ -47,6 +47,12 @@ func (j *job) create(topic string, settings map[string]*string) {
 		_, err := j.Admin.CreateTopic(j.t.Context(), int32(j.partitions), -1, settings, topic)
 		return err == nil
 	})
+	// A broker may go on serving a deleted topic of that name for a moment, and take writes to it.
+	kafkatest.Eventually(j.t, "the new, empty topic to serve", func() bool {
+		ends, err := j.Admin.ListEndOffsets(j.t.Context(), topic)
+		end, found := ends.Lookup(topic, 0)
+		return err == nil && found && end.Err == nil && end.Offset == 0
+	})
 }
 
 func TestExpiredOffsetsAreRewrittenFromTheCheckpoint(t *testing.T) {
