@@ -211,3 +211,29 @@ func TestATimerSetByTheLastResultOfAnEpochFires(t *testing.T) {
 		apptest.Want(d, "out", key)
 	}
 }
+
+func TestAsyncMapRejectsWhatTheServiceDoesNotKnow(t *testing.T) {
+	errUnknownItem := errors.New("unknown item")
+	price := func(_ context.Context, item string) (int, error) {
+		if item != "tea" {
+			return 0, errUnknownItem
+		}
+		return 250, nil
+	}
+	top := topology.New()
+	items := op.From[string](top, "items")
+	priced := op.AsyncMap(items, func(ctx context.Context, item string) (int, error) {
+		cents, err := price(ctx, item)
+		if errors.Is(err, errUnknownItem) {
+			return 0, op.Permanent(err) // a dead letter; any other error is tried again
+		}
+		return cents, err
+	}, op.Async{Concurrency: 20, Timeout: 2 * time.Second})
+	op.To(priced, "prices")
+	op.To(priced.Rejected(), "unknown")
+
+	d := apptest.New(t, top)
+	apptest.Send(d, "items", "tea", "moon")
+	apptest.Want(d, "prices", 250)
+	apptest.Want(d, "unknown", op.Rejected{Cause: topology.Refused, Error: "unknown item", Value: []byte("moon")})
+}

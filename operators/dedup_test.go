@@ -57,7 +57,7 @@ func TestDedupOnArrivalKeepsTheFirstToCome(t *testing.T) {
 
 func TestDedupAtItsEdges(t *testing.T) {
 	at := func(id int, ms int64) event { return event{ID: id, At: time.UnixMilli(ms).UTC()} }
-	for _, dedup := range []deduplicator{op.Dedup, op.DedupOnArrival} {
+	for _, dedup := range []deduplicator{op.Dedup[string, event], op.DedupOnArrival[string, event]} {
 		d := apptest.New(t, dedupJob(dedup, 10*time.Second))
 		apptest.Send(d, "in", at(1, -15_000), at(2, -15_000), at(3, -5001), at(4, -5000), event{ID: 5})
 		d.AdvanceWatermark(time.UnixMilli(6000))

@@ -42,6 +42,9 @@ type processInput[K comparable] struct {
 func Process[K comparable, T any](in Keyed[K, T], name string) Processor[K, T] {
 	o := topology.NewOperator(in.records.Topology(), "Process", name)
 	p := Processor[K, T]{&processor[K]{o: o, name: name, names: map[string]bool{}}, new(func(*Context[K], T) error)}
+	// This is never opened. Whatever the program declares, it gives the Processor one
+	// stage, which has its name and is sent the watermarks that a Context shows.
+	topology.KeepTimed[bool](o, "anchor", "", topology.EventTime, nil)
 	addInput(p.processor, in, "records", p.onRecord)
 	o.BeforeCompile(p.connect)
 	return p

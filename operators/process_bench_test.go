@@ -83,7 +83,7 @@ func BenchmarkBroadcast(b *testing.B) {
 }
 
 func BenchmarkDedup(b *testing.B) {
-	for name, dedup := range map[string]deduplicator{"waiting": op.Dedup, "on-arrival": op.DedupOnArrival} {
+	for name, dedup := range map[string]deduplicator{"waiting": op.Dedup[string, event], "on-arrival": op.DedupOnArrival[string, event]} {
 		processBySize(b, name+"/keys", []int{1, 1000, 10_000}, processManyKeys, func(top *topology.Topology, _ int) {
 			dedup(op.KeyBy(fromEvents(top, "in"), keyOf), "once", 20*time.Second)
 		})

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/millrace-stream/millrace/app/apptest"
 	op "github.com/millrace-stream/millrace/operators"
