@@ -101,12 +101,12 @@ func (j *windowedJoin[K, L, R, O]) alignedRule() joinRule[L, R] {
 				if !ok {
 					return untimedJoinRecord, nil
 				}
-				// Rows outlast their last window by a millisecond, so that both sides see it close.
-				last := lastWindowEnd(w, at)
+				last := w.lastEnd(at)
 				if last <= t.Watermark() {
 					return joinReach{cause: topology.Late, problem: fmt.Errorf(
 						"it is dated %s, and its last window ended at %s; the watermark is at %s", stamp(at), stamp(last), stamp(t.Watermark()))}, nil
 				}
+				// Rows outlast their last window by a millisecond, so that both sides see it close.
 				reach := joinReach{from: at, to: last, expires: last + 1}
 				for start, end := range w.spans(max(at, t.Watermark())) {
 					if reach.from = min(reach.from, start); timers == nil || start > at {
@@ -134,14 +134,6 @@ func (j *windowedJoin[K, L, R, O]) alignedRule() joinRule[L, R] {
 			}
 		},
 	}
-}
-
-// lastWindowEnd returns the end of the latest aligned window that holds a time.
-func lastWindowEnd(w *Windows, at int64) int64 {
-	if w.kind == dayWindows {
-		return w.end(at)
-	}
-	return w.after(at, w.offset) - w.slide + w.size
 }
 
 // closingWindow is a window that may have unmatched rows.
