@@ -6,7 +6,7 @@ import (
 )
 
 // Groups is what [Count], [Sum] and [Mean] take: any [Appends], or the rows of a
-// table after GroupBy, which may also leave their group.
+// table after [GroupBy], which may also leave their group.
 type Groups[G comparable, T any] interface{ groups(G, T) }
 
 // Appends is a stream that is ready to be aggregated: a [Keyed] stream, for a

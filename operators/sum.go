@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"errors"
 	"math/big"
 	"math/bits"
 )
@@ -21,11 +22,23 @@ func Sum[G comparable, T any, N Number](in Groups[G, T], name string, of func(T)
 }
 
 func summing[G comparable, T any, N Number](in Groups[G, T], kind, name string, of func(T) N, opts []StateOption) Table[G, N] {
-	return reversible(in, name, folder[T, N]{
+	if rows, ok := in.(Regrouped[G, T]); ok {
+		return withoutTTL(reaggregate(rows, kind, name, func(sum N, v T) N { return sum + of(v) }, func(sum N, v T) N { return sum - of(v) }, asIs), opts)
+	}
+	return aggregate(in.(Appends[G, T]), name, folder[T, N]{
 		kind:  kind,
 		add:   func(sum *N, _ bool, v T) { *sum += of(v) },
 		merge: func(a, b N) N { return a + b },
-	}, func(sum N, v T) N { return sum - of(v) }, asIs, opts)
+	}, asIs, opts)
+}
+
+func (Regrouped[G, V]) groups(G, V) {}
+
+func withoutTTL[G comparable, R any](regrouped Table[G, R], opts []StateOption) Table[G, R] {
+	if stateSettingsOf(opts).hasTTL {
+		regrouped.changes.Operator().Fail(errors.New("a group lasts as long as it has rows, so a TTL has no use here: drop it"))
+	}
+	return regrouped
 }
 
 // Mean averages a number from each record of a group. Integers are added exactly,
@@ -41,11 +54,15 @@ func Mean[G comparable, T any, N Number](in Groups[G, T], name string, of func(T
 		}
 		return meanSum{Count: 1, Low: uint64(n)}
 	}
-	return reversible(in, name, folder[T, meanSum]{
+	if rows, ok := in.(Regrouped[G, T]); ok {
+		add, remove := func(sum meanSum, v T) meanSum { return sum.plus(one(v)) }, func(sum meanSum, v T) meanSum { return sum.minus(one(v)) }
+		return withoutTTL(reaggregate(rows, "Mean", name, add, remove, meanSum.mean), opts)
+	}
+	return aggregate(in.(Appends[G, T]), name, folder[T, meanSum]{
 		kind:  "Mean",
 		add:   func(sum *meanSum, _ bool, v T) { *sum = sum.plus(one(v)) },
 		merge: meanSum.plus,
-	}, func(sum meanSum, v T) meanSum { return sum.minus(one(v)) }, meanSum.mean, opts)
+	}, meanSum.mean, opts)
 }
 
 // meanSum is a sum of integers, in two's complement, and one of floats.
@@ -74,9 +91,4 @@ func (a meanSum) mean() float64 {
 	sum.Lsh(sum, 64).Add(sum, new(big.Int).SetUint64(a.Low))
 	mean, _ := new(big.Rat).SetFrac(sum, big.NewInt(a.Count)).Float64()
 	return mean + a.Float/float64(a.Count)
-}
-
-// reversible builds an aggregate that can also take a value out again.
-func reversible[G comparable, T, A, R any](in Groups[G, T], name string, f folder[T, A], _ func(A, T) A, result func(A) R, opts []StateOption) Table[G, R] {
-	return aggregate(in.(Appends[G, T]), name, f, result, opts)
 }
