@@ -84,7 +84,7 @@ const (
 //
 // fire is called once the state is open, so it may open it too.
 func KeepTimed[V any](o Operator, name, meaning string, clock Clock, fire func(Task) Emit[V]) *State[statestore.Timed[V]] {
-	name, codec := declare[V](o, name, meaning, clock == EventTime)
+	name, codec := declare[V](o, name, meaning, clock != WallClock)
 	return &State[statestore.Timed[V]]{func(t Task) (*statestore.Timed[V], error) {
 		return statestore.OpenTimed(t.rt.Store(), name, codec)
 	}, func(t Task, state *statestore.Timed[V]) {

@@ -104,7 +104,7 @@ func (t *Topics) Matches(topic string) bool {
 type State struct {
 	Name   string
 	Schema bincodec.Schema
-	Timed  bool // it has timers in event time
+	Timed  bool // its timers wait for the watermark, or for the end of the input
 	// Meaning holds the settings that the stored values depend on, such as a
 	// window's size. A version of the job with another Meaning is refused.
 	Meaning string
