@@ -169,7 +169,7 @@ func (s *sessionStore[A]) take(key []byte, first, last int64, add func(*A, bool)
 	if !extends {
 		*acc = sum.Acc
 	}
-	if add(acc, len(parts) > 0); !x.Changed {
+	if add(acc, extends || sum.Started); !x.Changed {
 		x.Changed, err = s.time.every > 0, s.time.changed(key, first)
 	}
 	return errors.Join(err, s.save(key, x))
