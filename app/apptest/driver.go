@@ -50,6 +50,7 @@ type Driver struct {
 	slots   []*slot
 	batches int // Batch calls in progress
 	turn    int32
+	hash    kgo.TopicPartitioner
 	wanted  map[string]int // how many of written Want has seen
 	counts  map[string]float64
 }
@@ -90,7 +91,7 @@ func Stress(seed uint64) Option {
 func New(t testing.TB, top *topology.Topology, opts ...Option) *Driver {
 	t.Helper()
 	d := &Driver{
-		t: t, partitions: 3, now: time.Now(),
+		t: t, partitions: 3, now: time.Now(), hash: kgo.StickyKeyPartitioner(nil).ForTopic(""),
 		topics: map[string]*topics.Topic{}, logs: map[topics.Partition][]*kgo.Record{}, written: map[string][]*kgo.Record{},
 		wanted: map[string]int{}, counts: map[string]float64{},
 	}

@@ -43,15 +43,12 @@ func Delete[K any](d *Driver, topic string, key K) {
 	d.SendRecords(topic, Record{Key: encoder[K](d, topic, true)(key)})
 }
 
-var partitioner = kgo.StickyKeyPartitioner(nil)
-
 // SendRecords writes records as they are, partitioned by key as the Java client does it.
 func (d *Driver) SendRecords(topic string, records ...Record) {
 	d.t.Helper()
-	hash := partitioner.ForTopic(topic)
 	d.send(topic, records, func(r Record) int32 {
 		if r.Key != nil {
-			return int32(hash.Partition(&kgo.Record{Key: r.Key}, int(d.partitions)))
+			return int32(d.hash.Partition(&kgo.Record{Key: r.Key}, int(d.partitions)))
 		}
 		d.turn++
 		return (d.turn - 1) % d.partitions
