@@ -65,7 +65,7 @@ func keepJoinBuffer[T any](o topology.Operator, side, meaning string, x joinExpi
 			if err != nil || !more {
 				return err
 			}
-			return resumeAt(b.timers, milliOf(m)+1, m.StateKey(), before)
+			return putTimed(b.timers, milliOf(m)+1, m.StateKey(), before)
 		}
 	})
 	return open

@@ -1,7 +1,5 @@
 package operators
 
-import "github.com/millrace-stream/millrace/statestore"
-
 // joinKind says which sides of a join keep their rows that have no match.
 type joinKind struct {
 	verb        string
@@ -39,12 +37,3 @@ func owned[T any](scratch *T) *T {
 // joinPage is how many stored rows one timer handles before it sets itself again.
 // An epoch can end between timers, so no key is too large for a transaction.
 const joinPage = 256
-
-// resumeAt sets a timer that goes on with unfinished work.
-func resumeAt[V any](timers *statestore.Timed[V], at int64, key []byte, rest V) error {
-	v, _, err := timers.Update(at, key)
-	if err == nil {
-		*v = rest
-	}
-	return err
-}

@@ -144,7 +144,7 @@ func answerSubscriptions[R any](subscriptions Stream[subscription], rights Strea
 				if told++; told == 1 {
 					foreign = string(key)
 				} else if told > joinPage {
-					return false, resumeAt(unfinished, topology.LoadedAt, key, announcement{bytes.Clone(left), a.Time})
+					return false, putTimed(unfinished, topology.LoadedAt, key, announcement{bytes.Clone(left), a.Time})
 				}
 				*own = caused(m, left, a.Time)
 				return true, emit(own, foreignAnswer[R]{Foreign: foreign, Row: tableRow[R]{copyOf(row.Value), !found}})

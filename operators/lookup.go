@@ -215,7 +215,7 @@ func keepWaiting[T any](o topology.Operator, release func(topology.Task) topolog
 			if q.Head == q.Tail {
 				return nil
 			}
-			return resumeAt(queues, until, key, q)
+			return putTimed(queues, until, key, q)
 		}
 	})
 	return func(t topology.Task) func(int64, *Meta, T) error {

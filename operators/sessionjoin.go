@@ -94,6 +94,6 @@ func (j *windowedJoin[K, L, R, O]) closeSessions(t topology.Task, timers *states
 		if err != nil || !more {
 			return err
 		}
-		return resumeAt(timers, end+1, key, s)
+		return putTimed(timers, end+1, key, s)
 	}
 }

@@ -112,7 +112,7 @@ func (j *windowedJoin[K, L, R, O]) alignedRule() joinRule[L, R] {
 					if reach.from = min(reach.from, start); timers == nil || start > at {
 						break
 					}
-					if err := resumeAt(timers, end, m.StateKey(), closingWindow{Start: start}); err != nil {
+					if err := putTimed(timers, end, m.StateKey(), closingWindow{Start: start}); err != nil {
 						return reach, err
 					}
 				}
@@ -164,6 +164,6 @@ func (j *windowedJoin[K, L, R, O]) closeWindows(t topology.Task, timers *statest
 		if err != nil || w.From == nil {
 			return err
 		}
-		return resumeAt(timers, end, key, w)
+		return putTimed(timers, end, key, w)
 	}
 }
