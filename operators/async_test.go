@@ -185,7 +185,7 @@ func TestAPanicInACallNamesItsRecord(t *testing.T) {
 }
 
 func TestTimersInTheSameTaskWaitForCalls(t *testing.T) {
-	property(t, func(t *testing.T, r *rand.Rand, start func(*topology.Topology, ...apptest.Option) *apptest.Driver) {
+	property(t, func(_ *testing.T, r *rand.Rand, start func(*topology.Topology, ...apptest.Option) *apptest.Driver) {
 		top := topology.New()
 		once := func(in op.Stream[event], name string) op.Stream[event] {
 			return op.Dedup(op.KeyBy(in, func(e event) int { return e.ID }, op.AlreadyPartitioned()), name, time.Second)

@@ -205,20 +205,20 @@ func TestConnectedStreamsShareStateEvenIfOneDerivesFromTheOther(t *testing.T) {
 		sum := op.ValueState[[3]int64](p, "sum")
 		say, said := op.Output[[3]int64](p, "out")
 		op.To(said, "out")
-		change := func(c *processContext, f func(*[3]int64)) error {
+		change := func(c *processContext, f func(*[3]int64)) {
 			v, _ := sum.Get(c)
 			f(&v)
 			sum.Set(c, v)
 			c.Meta().SetKey([]byte(c.Key()))
 			say(c, v)
-			return nil
 		}
-		p.OnRecord(func(c *processContext, e event) error { return change(c, func(v *[3]int64) { v[0] += e.N }) })
+		p.OnRecord(func(c *processContext, e event) error { change(c, func(v *[3]int64) { v[0] += e.N }); return nil })
 		counts := op.KeyBy(op.Changes(op.Count(keyed, "count")), func(c op.Change[string, int64]) string { return c.Key })
 		op.Connect(p, counts, "counts", func(c *processContext, n op.Change[string, int64]) error {
-			return change(c, func(v *[3]int64) { v[1] = n.Value })
+			change(c, func(v *[3]int64) { v[1] = n.Value })
+			return nil
 		})
-		op.Connect(p, keyed, "again", func(c *processContext, e event) error { return change(c, func(v *[3]int64) { v[2] -= e.N }) })
+		op.Connect(p, keyed, "again", func(c *processContext, e event) error { change(c, func(v *[3]int64) { v[2] -= e.N }); return nil })
 
 		d, events, want := start(top), randomEvents(r, 60), map[string][3]int64{}
 		feed(d, r, "in", events)

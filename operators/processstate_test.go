@@ -153,14 +153,13 @@ func TestClearedStateLeavesNothingBehind(t *testing.T) {
 func TestExpiredStateIsHiddenBeforeItIsDeleted(t *testing.T) {
 	for _, n := range []int{3, 600} {
 		top, p, say := processJob()
-		var look func(*processContext) error
-		timer, ttl := p.ClockTimer("look", func(c *processContext) error { return look(c) }), op.TTL(time.Minute)
+		var look func(*processContext)
+		timer, ttl := p.ClockTimer("look", func(c *processContext) error { look(c); return nil }), op.TTL(time.Minute)
 		value, list, entries := op.ValueState[int](p, "v", ttl), op.ListState[int](p, "l", ttl), op.MapState[int, int](p, "m", ttl)
-		look = func(c *processContext) error {
+		look = func(c *processContext) {
 			_, hasValue := value.Get(c)
 			_, hasEntry := entries.Get(c, 0)
 			say(c, fmt.Sprint(hasValue, hasEntry, entries.Len(c), slices.Collect(list.All(c)), list.Len(c)))
-			return nil
 		}
 		p.OnRecord(func(c *processContext, e event) error {
 			for i := range e.ID {
