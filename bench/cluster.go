@@ -2,13 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,50 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
-
-// cluster is the Kafka that all runs share.
-type cluster struct {
-	brokers string
-	pid     int // of its only broker, or 0 if that is not known
-}
-
-// startKafka starts one broker with its data in dir.
-func startKafka(ctx context.Context, root, dir string) (c cluster, stop func() error, err error) {
-	script := filepath.Join(root, "scripts", "kafka.sh")
-	stop = func() error { return runTool(exec.Command("bash", script, "stop", "--dir", dir)) }
-	start := exec.CommandContext(ctx, "bash", script, "start", "--dir", dir, "--heap", "2g")
-	start.Stderr = os.Stderr
-	brokers, err := start.Output()
-	var pid []byte
-	if err == nil {
-		pid, err = os.ReadFile(filepath.Join(dir, "broker-1", "pid"))
-	}
-	if err == nil {
-		c.pid, err = strconv.Atoi(strings.TrimSpace(string(pid)))
-	}
-	if err != nil {
-		return c, nil, errors.Join(fmt.Errorf("start Kafka (or name a running cluster with --brokers): %w", err), stop())
-	}
-	c.brokers = strings.TrimSpace(string(brokers))
-	return c, stop, nil
-}
-
-func (c cluster) client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(c.brokers, ",")...))...)
-}
-
-func createTopics(ctx context.Context, admin *kadm.Client, topics ...string) error {
-	// Event times are old, and engines pass them on to the output.
-	created, err := admin.CreateTopics(ctx, partitions, -1, map[string]*string{"retention.ms": new("-1")}, topics...)
-	if err == nil {
-		err = created.Error()
-	}
-	if err != nil {
-		return fmt.Errorf("create topics %v: %w", topics, err)
-	}
-	return nil
-}
 
 // deleteTopics deletes the harness's topics and the engine's own for a run.
 // All start with its application id.
@@ -89,8 +43,8 @@ func deleteTopics(admin *kadm.Client, appID string) error {
 // loader writes a run's input.
 type loader struct{ *kgo.Client }
 
-func (c cluster) loader(j job) (loader, error) {
-	client, err := c.client(
+func newLoader(c rig.Cluster, j job) (loader, error) {
+	client, err := c.Client(
 		kgo.DefaultProduceTopic(j.input),
 		// The prefix keeps it apart from the engine's ids.
 		kgo.TransactionalID("loader-"+j.appID),

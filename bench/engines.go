@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
 
 // engine is a program that runs the workloads, until it gets SIGTERM.
@@ -65,24 +66,12 @@ func buildGo(folder string) func(context.Context, string, string) ([]string, err
 		program := filepath.Join(dir, folder+".exe")
 		cmd := exec.CommandContext(ctx, "go", "build", "-C", root, "-o", program, "./bench/"+folder)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		return []string{program}, runTool(cmd)
+		return []string{program}, rig.RunTool(cmd)
 	}
 }
 
 func buildJava(folder string) func(context.Context, string, string) ([]string, error) {
 	return func(ctx context.Context, root, dir string) ([]string, error) {
-		project, jars := filepath.Join(root, "bench", folder), filepath.Join(dir, folder+"-jars")
-		classPath := filepath.Join(project, "target", "classes") + string(os.PathListSeparator) + filepath.Join(jars, "*")
-		cmd := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--file", project, "-DoutputDirectory="+jars,
-			"compile", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
-		return []string{"java", "-XX:+UseParallelGC", "-cp", classPath, "bench.Main"}, runTool(cmd)
+		return rig.BuildJava(ctx, filepath.Join(root, "bench", folder), dir)
 	}
-}
-
-// runTool runs a command that speaks only when it fails.
-func runTool(cmd *exec.Cmd) error {
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"runtime"
@@ -18,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
 
 type options struct {
@@ -71,8 +72,8 @@ func parseFlags(args []string) (opts options, err error) {
 	}
 
 	var badWorkload, badEngine error
-	opts.workloads, badWorkload = choose("workload", *workloadList, allWorkloads, workloads)
-	opts.programs, badEngine = choose("engine", *engineList, allEngines, programs)
+	opts.workloads, badWorkload = rig.Choose("workload", *workloadList, allWorkloads, workloads)
+	opts.programs, badEngine = rig.Choose("engine", *engineList, allEngines, programs)
 	problems := []error{badWorkload, badEngine}
 	if flags.NArg() > 0 {
 		problems = append(problems, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0)))
@@ -89,28 +90,14 @@ func parseFlags(args []string) (opts options, err error) {
 	return opts, errors.Join(problems...)
 }
 
-// choose picks from items, whose names are given, those in a list separated by commas.
-func choose[T any](kind, list string, names []string, items []T) ([]T, error) {
-	var chosen []T
-	for name := range strings.SplitSeq(list, ",") {
-		i := slices.Index(names, name)
-		if i < 0 {
-			return nil, fmt.Errorf("unknown %s %q; choose from %s", kind, name, strings.Join(names, ", "))
-		}
-		chosen = append(chosen, items[i])
-	}
-	return chosen, nil
-}
-
 // quiet is well above the peers' commit interval of one second.
 const quiet = 2500 * time.Millisecond
 
 func benchmark(ctx context.Context, opts options) (err error) {
-	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/millrace-stream/millrace").Output()
+	root, err := rig.Checkout(ctx)
 	if err != nil {
-		return fmt.Errorf("find the checkout (run this inside it): %w", err)
+		return err
 	}
-	root := strings.TrimSpace(string(module))
 	dir, err := os.MkdirTemp("", "millrace-bench-")
 	if err != nil {
 		return err
@@ -124,12 +111,12 @@ func benchmark(ctx context.Context, opts options) (err error) {
 			return fmt.Errorf("build %s: %w", p.name, err)
 		}
 	}
-	h := &harness{cluster: cluster{brokers: opts.brokers}, dir: dir, input: opts.input, quiet: quiet, stall: opts.stall}
+	h := &harness{cluster: rig.Cluster{Brokers: opts.brokers}, dir: dir, input: opts.input, quiet: quiet, stall: opts.stall}
 	if opts.brokers == "" {
 		log.Print("starting Kafka")
 		var stop func() error
-		if h.cluster, stop, err = startKafka(ctx, root, filepath.Join(dir, "kafka")); err != nil {
-			return err
+		if h.cluster, stop, err = rig.StartKafka(ctx, root, filepath.Join(dir, "kafka")); err != nil {
+			return fmt.Errorf("%w\nTo use a running cluster, name it with --brokers", err)
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
 
 // watchEvery is the clock's resolution.
@@ -17,7 +19,7 @@ const watchEvery = 25 * time.Millisecond
 // cheap and goes on while the engine works. Reading it is not, so in the timed
 // phase that waits until the engine has gone quiet.
 type output struct {
-	cluster cluster
+	cluster rig.Cluster
 	admin   *kadm.Client
 	topic   string
 	checker *checker
@@ -74,7 +76,7 @@ func (o *output) catchUp(ctx context.Context) error {
 	for p, offset := range o.read {
 		starts[int32(p)] = kgo.NewOffset().At(offset)
 	}
-	client, err := o.cluster.client(
+	client, err := o.cluster.Client(
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{o.topic: starts}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // a partition ends with one

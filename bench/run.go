@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
 
 // harness holds what all runs share.
 type harness struct {
-	cluster cluster
+	cluster rig.Cluster
 	dir     string
 	input   input
 	// quiet is how long the output must stand still before it is read. It is
@@ -52,23 +54,23 @@ type sample struct {
 func (h *harness) run(ctx context.Context, w workload, want *expected, p program) (m measurement, err error) {
 	id := "bench-" + strings.ToLower(rand.Text()[:10])
 	j := job{
-		brokers: h.cluster.brokers, appID: id, workload: w.name,
+		brokers: h.cluster.Brokers, appID: id, workload: w.name,
 		stateDir: filepath.Join(h.dir, id), input: id + "-input", output: id + "-output",
 	}
-	client, err := h.cluster.client()
+	client, err := h.cluster.Client()
 	if err != nil {
 		return m, err
 	}
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	if err := createTopics(ctx, admin, j.input, j.output); err != nil {
+	if err := rig.CreateTopics(ctx, admin, partitions, j.input, j.output); err != nil {
 		return m, err
 	}
 	defer func() { err = errors.Join(err, deleteTopics(admin, id), os.RemoveAll(j.stateDir)) }()
 
 	// All input is written before the engine starts. The timed part then
 	// follows the warm-up so soon that no partition looks idle.
-	in, err := h.cluster.loader(j)
+	in, err := newLoader(h.cluster, j)
 	if err != nil {
 		return m, err
 	}
@@ -79,24 +81,24 @@ func (h *harness) run(ctx context.Context, w workload, want *expected, p program
 
 	alive, exited := context.WithCancelCause(ctx)
 	defer exited(nil)
-	proc, err := startProcess(slices.Concat(p.command, p.args(j), p.extraArgs), j.stateDir+".log", exited)
+	proc, err := rig.StartProcess(slices.Concat(p.command, p.args(j), p.extraArgs), j.stateDir+".log", exited)
 	if err != nil {
 		return m, err
 	}
-	defer proc.stop()
+	defer proc.Stop()
 	out := &output{
 		cluster: h.cluster, admin: admin, topic: j.output, stall: h.stall,
 		checker: newChecker(want, slices.Contains(p.updates, w.name)),
 	}
-	if m, err = h.measure(alive, in, proc.pid, out); err != nil {
+	if m, err = h.measure(alive, in, proc.PID, out); err != nil {
 		if cause := context.Cause(alive); cause != nil {
 			err = cause
 		}
-		return m, proc.explain(err)
+		return m, proc.Explain(err)
 	}
 
 	// What an engine writes on its way out counts too.
-	proc.stop()
+	proc.Stop()
 	if err = out.watch(ctx); err == nil {
 		err = out.catchUp(ctx)
 	}
@@ -104,7 +106,7 @@ func (h *harness) run(ctx context.Context, w workload, want *expected, p program
 		err = out.checker.complete(timed)
 	}
 	if err != nil {
-		return m, proc.explain(fmt.Errorf("after the engine stopped: %w", err))
+		return m, proc.Explain(fmt.Errorf("after the engine stopped: %w", err))
 	}
 	return m, nil
 }
@@ -114,7 +116,7 @@ func (h *harness) run(ctx context.Context, w workload, want *expected, p program
 func (h *harness) measure(ctx context.Context, in loader, pid int, out *output) (measurement, error) {
 	var samples []sample
 	out.onMove = func(visible offsets) {
-		samples = append(samples, sample{time.Now(), visible, cpuSeconds(pid), cpuSeconds(h.cluster.pid), cpuSeconds(os.Getpid())})
+		samples = append(samples, sample{time.Now(), visible, cpuSeconds(pid), cpuSeconds(h.cluster.PID), cpuSeconds(os.Getpid())})
 	}
 	if err := out.await(ctx, warmUp, 0); err != nil {
 		return measurement{}, fmt.Errorf("warm-up: %w", err)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/millrace-stream/millrace/bench/internal/rig"
 )
 
 // TestHarness runs the real loop engine, as a process, on an in-memory broker.
@@ -19,7 +21,7 @@ func TestHarness(t *testing.T) {
 	}
 	defer broker.Close()
 	h := harness{
-		cluster: cluster{brokers: broker.ListenAddrs()[0]}, dir: t.TempDir(),
+		cluster: rig.Cluster{Brokers: broker.ListenAddrs()[0]}, dir: t.TempDir(),
 		input: input{seed: 1, events: [never]int{5000, 20_000}}, quiet: 50 * time.Millisecond, stall: time.Minute,
 	}
 	loop := program{engine: engines[slices.IndexFunc(engines, func(e engine) bool { return e.name == "loop" })]}
@@ -55,7 +57,7 @@ func TestHarness(t *testing.T) {
 		wantError(t, runETL(impatient, func(j *job) { j.input = j.output }), "no output for 200ms", "engine's log")
 	})
 
-	client, err := h.cluster.client()
+	client, err := h.cluster.Client()
 	if err != nil {
 		t.Fatal(err)
 	}

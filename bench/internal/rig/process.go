@@ -1,4 +1,4 @@
-package main
+package rig
 
 import (
 	"context"
@@ -11,17 +11,18 @@ import (
 	"time"
 )
 
-// process is a running engine.
-type process struct {
-	pid       int
+// Process is a running engine.
+type Process struct {
+	PID       int
 	log       string
 	terminate context.CancelFunc
 	exited    chan struct{}
+	failure   error // set before exited closes
 }
 
-// startProcess runs argv with its output in the file log, and calls onExit
+// StartProcess runs argv with its output in the file log, and calls onExit
 // when it ends for whatever reason.
-func startProcess(argv []string, log string, onExit func(error)) (*process, error) {
+func StartProcess(argv []string, log string, onExit func(error)) (*Process, error) {
 	out, err := os.Create(log)
 	if err != nil {
 		return nil, err
@@ -36,23 +37,33 @@ func startProcess(argv []string, log string, onExit func(error)) (*process, erro
 		terminate()
 		return nil, err
 	}
-	p := &process{pid: cmd.Process.Pid, log: log, terminate: terminate, exited: make(chan struct{})}
+	p := &Process{PID: cmd.Process.Pid, log: log, terminate: terminate, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
-		_ = cmd.Wait() // ProcessState says the same
+		p.failure = cmd.Wait()
 		onExit(errors.New("the engine exited: " + cmd.ProcessState.String()))
 	}()
 	return p, nil
 }
 
-// stop ends the process and waits for it. It may be called again.
-func (p *process) stop() {
+// Wait waits for the process to end by itself, and reports whether it succeeded.
+func (p *Process) Wait(ctx context.Context) error {
+	select {
+	case <-p.exited:
+		return p.failure
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Stop ends the process and waits for it. It may be called again.
+func (p *Process) Stop() {
 	p.terminate()
 	<-p.exited
 }
 
-// explain adds the end of the process's log to err.
-func (p *process) explain(err error) error {
+// Explain adds the end of the process's log to err.
+func (p *Process) Explain(err error) error {
 	log, readErr := os.ReadFile(p.log)
 	if readErr != nil {
 		return errors.Join(err, readErr)
