@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// Disk is one task's part of the disk tier. Write may run beside the reads;
-// nothing else is concurrent.
+// Disk is one task's part of the disk tier. One Get, one Scan and one Write may
+// run side by side; nothing else is concurrent.
 type Disk interface {
 	// Get appends the value of key to dst. It may miss what was written since
 	// the last Refresh.

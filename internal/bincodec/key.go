@@ -17,7 +17,6 @@ import (
 type Key[K comparable] struct {
 	schema Schema
 	parts  []keyPart
-	times  []uintptr // the offset of each time.Time
 }
 
 // keyPart is one scalar of a key, whose structs and arrays are flattened.
@@ -54,29 +53,11 @@ func (k *Key[K]) flatten(s *shape, offset uintptr) {
 		}
 	default:
 		k.parts = append(k.parts, keyPart{kind: s.kind, offset: offset})
-		if s.kind == kindTime {
-			k.times = append(k.times, offset)
-		}
 	}
 }
 
 // Schema describes what Append writes. Keys can be read only with an equal schema.
 func (k *Key[K]) Schema() Schema { return k.schema }
-
-// Normalizer returns a function after which two keys are == exactly when their
-// bytes are equal, or nil if that is always so. It moves times to UTC and drops
-// their monotonic readings.
-func (k *Key[K]) Normalizer() func(*K) {
-	if len(k.times) == 0 {
-		return nil
-	}
-	return func(key *K) {
-		for _, offset := range k.times {
-			t := (*time.Time)(unsafe.Add(unsafe.Pointer(key), offset))
-			*t = t.Round(0).UTC()
-		}
-	}
-}
 
 // Append appends the encoding of *key to dst.
 func (k *Key[K]) Append(dst []byte, key *K) []byte {
@@ -84,7 +65,7 @@ func (k *Key[K]) Append(dst []byte, key *K) []byte {
 }
 
 // Decode reads one key from the front of src and returns the bytes after it. The
-// key is normalized and shares no memory with src.
+// key has its times in UTC, and shares no memory with src.
 func (k *Key[K]) Decode(src []byte, key *K) (rest []byte, err error) {
 	r := reader{buf: src, end: len(src)}
 	if r.key(k.parts, unsafe.Pointer(key)); r.err != nil {

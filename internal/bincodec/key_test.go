@@ -86,7 +86,7 @@ func TestKeyBytesAgreeWithKeys(t *testing.T) {
 		pick(r, changes...)(&b)
 		pick(r, changes...)(&b)
 		x, y := k.Append(nil, &a), k.Append(nil, &b)
-		k.Normalizer()(&b)
+		b.At = b.At.Round(0).UTC() // as it will be read
 		if bytes.Compare(x, y) != a.compare(b) || bytes.HasPrefix(x, y) != (a == b) {
 			t.Fatalf("%v is %x and %v is %x", a, x, b, y)
 		}
@@ -96,9 +96,6 @@ func TestKeyBytesAgreeWithKeys(t *testing.T) {
 		if _, err := k.Decode(y, &a); err != nil || a != b {
 			t.Fatalf("%v reads as %v, %v", b, a, err)
 		}
-	}
-	if must(bincodec.KeyFor[string]()).Normalizer() != nil {
-		t.Error("strings need no normalizer")
 	}
 }
 
