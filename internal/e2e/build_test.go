@@ -16,9 +16,11 @@ const (
 	module  = "github.com/millrace-stream/millrace"
 	root    = "../.."
 	example = "./examples/shoptotals"
+
+	allExamples = "./examples/..."
 )
 
-// binDir holds the built example until all tests have run.
+// binDir holds the built examples until all tests have run.
 var binDir string
 
 func TestMain(m *testing.M) {
@@ -30,32 +32,37 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// shoptotals returns the path of the example, which is built once, with the race
+// built returns the path of an example's program. All are built once, with the race
 // detector if the test has it.
-func shoptotals(t *testing.T) string {
+func built(t *testing.T, name string) string {
 	t.Helper()
-	program, err := buildExample()
+	check(t, buildExamples())
+	program, err := exec.LookPath(filepath.Join(binDir, name)) // on Windows it adds the suffix
 	check(t, err)
 	return program
 }
 
-var buildExample = sync.OnceValues(func() (string, error) {
+func shoptotals(t *testing.T) string {
+	t.Helper()
+	return built(t, "shoptotals")
+}
+
+var buildExamples = sync.OnceValue(func() error {
 	// The test cache watches only what this process opens. Without these reads,
-	// it would report an old pass after a change to the example or the engine.
-	dirs, err := tool(root, nil, "go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", example)
+	// it would report an old pass after a change to an example or the engine.
+	dirs, err := tool(root, nil, "go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", allExamples)
 	if err != nil {
-		return "", err
+		return err
 	}
 	for _, dir := range append(strings.Split(dirs, "\n"), root) {
 		if _, err := os.ReadDir(dir); err != nil {
-			return "", err
+			return err
 		}
 	}
-	program := filepath.Join(binDir, "shoptotals.exe") // Windows needs the suffix
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	_, err = tool(root, nil, "go", "build", fmt.Sprint("-race=", race), "-o", program, example)
-	return program, err
+	_, err = tool(root, nil, "go", "build", fmt.Sprint("-race=", race), "-o", binDir, allExamples)
+	return err
 })
 
 // tool runs a command in dir, with further variables, and returns what it printed.
