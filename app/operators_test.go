@@ -151,7 +151,7 @@ func TestMassFiringSpansTransactionsAndSurvivesACrash(t *testing.T) {
 		say, said := op.Output[string](p, "said")
 		end := p.EventTimer("end", func(c *keyContext) error {
 			if slow.Load() {
-				time.Sleep(10 * time.Millisecond) // all of them would outlast the test
+				time.Sleep(20 * time.Millisecond) // a few thousand without a commit would outlast the test
 			}
 			say(c, c.Key())
 			return nil

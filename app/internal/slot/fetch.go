@@ -22,6 +22,7 @@ type input struct {
 	*task.Input
 	committed int64     // the offset as of the last commit
 	activeAt  time.Time // when it was opened or last gave a record
+	stride    int
 	idle      bool
 	paused    bool
 	parked    []fetched // taken from the queue when it was paused
@@ -55,7 +56,7 @@ func (s *Slot) newConsumer() (*kgo.Client, error) {
 func (s *Slot) consume(t *task.Task) {
 	offsets := map[string]map[int32]kgo.Offset{}
 	for _, in := range t.Inputs {
-		s.inputs[in.Partition] = &input{Input: in, committed: in.Offset, activeAt: time.Now()}
+		s.inputs[in.Partition] = &input{Input: in, committed: in.Offset, activeAt: time.Now(), stride: minStride}
 		if offsets[in.Partition.Topic] == nil {
 			offsets[in.Partition.Topic] = map[int32]kgo.Offset{}
 		}
@@ -170,16 +171,25 @@ func (s *Slot) outOfRange(in *input, cause error) error {
 func (s *Slot) process(now time.Time) error {
 	f := &s.queue[0]
 	in, before := f.input, f.input.Records
-	n, err := in.Process(f.records[:min(s.stride, len(f.records))])
+	n, err := in.Process(f.records[:min(in.stride, len(f.records))])
 	if in.Records > before {
 		in.activeAt, in.idle = now, false
 	}
 	if f.records = f.records[n:]; len(f.records) == 0 {
 		*f, s.queue = fetched{}, s.queue[1:]
 	}
-	s.pace(n, now)
+	in.pace(n, now)
 	s.align(in)
 	return err
+}
+
+// pace fits the stride to the time that n records have taken.
+func (in *input) pace(n int, began time.Time) {
+	if took := time.Since(began); took > strideTime {
+		in.stride = max(minStride, int(time.Duration(n)*strideTime/took))
+	} else if n == in.stride && took < strideTime/2 {
+		in.stride = min(maxStride, 2*n)
+	}
 }
 
 // align pauses a source partition that has ended, or that leads the lowest

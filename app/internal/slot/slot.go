@@ -30,9 +30,10 @@ import (
 	"github.com/millrace-stream/millrace/internal/kafka/txn"
 )
 
-// A stride is the records or timers that run between looks at the clock and the
-// mail. Its length follows how long they take: long strides keep a task's chains
-// busy side by side, and short ones keep slow operators from delaying a commit.
+// A stride is the records that run between looks at the clock and the mail. Its
+// length follows how long they take: long strides keep a task's chains busy side
+// by side, and short ones keep slow operators from delaying a commit. Each input
+// has its own, since a fast stage's says nothing about a slow one's.
 const (
 	minStride, maxStride = 16, 4096
 	strideTime           = 10 * time.Millisecond
@@ -77,7 +78,6 @@ type Slot struct {
 	held       map[assign.Task]*held
 	inputs     map[topics.Partition]*input
 	queue      []fetched
-	stride     int
 	lowest     map[int]int64 // by pipeline, the watermark that sources must not lead by too much
 	behind     bool          // the last fetch left records behind
 	committing bool
@@ -95,7 +95,7 @@ func New(in *Instance, number int) (s *Slot, err error) {
 	s = &Slot{
 		Instance: in, id: fmt.Sprintf("%s.%s.%d", in.Job.ID, in.ID, number), log: in.Log.With("slot", number),
 		held: map[assign.Task]*held{}, inputs: map[topics.Partition]*input{},
-		flushedAt: time.Now(), stride: minStride,
+		flushedAt: time.Now(),
 	}
 	s.report = outage.Reporter(s.log, "fetch input")
 	s.status.Store(new(Status))
@@ -187,9 +187,7 @@ func (s *Slot) step() error {
 	case pending && !now.Before(sealAt):
 		return s.seal(s.flushDue(now))
 	case s.runner.Due():
-		n, err := s.runner.Fire(s.stride)
-		s.pace(n, now)
-		return err
+		return s.fire(now)
 	}
 
 	// Clock timers and input take turns, so that neither can starve the other.
@@ -210,12 +208,14 @@ func (s *Slot) step() error {
 	return s.poll(deadline)
 }
 
-// pace fits the stride to the time that n records or timers have taken.
-func (s *Slot) pace(n int, began time.Time) {
-	if took := time.Since(began); took > strideTime {
-		s.stride = max(minStride, int(time.Duration(n)*strideTime/took))
-	} else if n == s.stride && took < strideTime/2 {
-		s.stride = min(maxStride, 2*n)
+// fire runs timers for about the time of a stride. It takes few at once: they
+// gain nothing from long strides, and the last ones' speed does not foretell the next's.
+func (s *Slot) fire(began time.Time) error {
+	for {
+		_, err := s.runner.Fire(minStride)
+		if err != nil || !s.runner.Due() || s.runner.Full() || time.Since(began) >= strideTime {
+			return err
+		}
 	}
 }
 
