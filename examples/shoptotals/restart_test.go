@@ -43,8 +43,8 @@ func TestResultsAndOpenWindowsSurviveARestart(t *testing.T) {
 	run := func(want []string, orders ...Order) {
 		t.Helper()
 		p := start(t, args...)
-		p.await("the job to run", func() bool { return strings.Contains(p.read("stderr"), "msg=running") })
-		c := kafkatest.Connect(t, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.read("stderr"))[1])
+		p.await("the job to run", func() bool { return strings.Contains(p.logged(), "msg=running") })
+		c := kafkatest.Connect(t, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.logged())[1])
 		for _, o := range orders {
 			value, err := json.Marshal(o)
 			check(t, err)
@@ -76,20 +76,17 @@ func TestResultsAndOpenWindowsSurviveARestart(t *testing.T) {
 type program struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	dir    string // holds the files stdout and stderr
+	stderr string // the path of a file
 	exited chan struct{}
 }
 
 func start(t *testing.T, args ...string) *program {
 	t.Helper()
-	p := &program{t, exec.CommandContext(t.Context(), os.Args[0], args...), t.TempDir(), make(chan struct{})}
-	create := func(name string) *os.File {
-		f, err := os.Create(filepath.Join(p.dir, name))
-		check(t, err)
-		t.Cleanup(func() { f.Close() })
-		return f
-	}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), asProgram+"=1"), create("stdout"), create("stderr")
+	p := &program{t, exec.CommandContext(t.Context(), os.Args[0], args...), filepath.Join(t.TempDir(), "stderr"), make(chan struct{})}
+	stderr, err := os.Create(p.stderr)
+	check(t, err)
+	defer stderr.Close()
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), asProgram+"=1"), stderr
 	check(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)
@@ -97,14 +94,14 @@ func start(t *testing.T, args ...string) *program {
 	}()
 	t.Cleanup(func() {
 		if <-p.exited; t.Failed() {
-			t.Logf("stderr:\n%s", p.read("stderr"))
+			t.Logf("stderr:\n%s", p.logged())
 		}
 	})
 	return p
 }
 
-func (p *program) read(stream string) string {
-	data, err := os.ReadFile(filepath.Join(p.dir, stream))
+func (p *program) logged() string {
+	data, err := os.ReadFile(p.stderr)
 	check(p.t, err)
 	return string(data)
 }
@@ -129,7 +126,7 @@ func (p *program) stop() {
 	case <-time.After(time.Minute):
 		p.t.Fatal("the program ignored SIGTERM")
 	}
-	if !p.cmd.ProcessState.Success() || !strings.Contains(p.read("stderr"), "stopped cleanly") {
+	if !p.cmd.ProcessState.Success() || !strings.Contains(p.logged(), "stopped cleanly") {
 		p.t.Fatalf("the program did not stop cleanly: %v", p.cmd.ProcessState)
 	}
 }
