@@ -32,7 +32,8 @@ type Task struct {
 	channels map[string]func(*record.Meta, uint64, []byte) error
 	timers   []timers
 	flushes  []hook
-	feeders  []hook // the flushes whose records reach one of the timers' operators
+	feeders  []hook      // the flushes whose records reach one of the timers' operators
+	unfed    *graph.Node // the operator that has fired a timer since the feeders last flushed
 	closers  []hook
 	metrics  []*Metric
 	locals   map[any]any
@@ -47,7 +48,6 @@ type Task struct {
 	nextClock int64 // the earliest clock timer after that
 	due       bool  // in Runner.due
 	touched   bool  // the open epoch needs its checkpoint
-	unfed     bool  // it has fired a timer since its feeders last flushed
 	undrained bool  // it has had input since its operators last flushed
 
 	meta record.Meta // of the record being read
@@ -168,7 +168,10 @@ func (t *Task) open(c Checkpoint) (err error) {
 	for _, in := range t.Inputs {
 		in.promise()
 	}
-	slices.SortStableFunc(t.flushes, func(a, b hook) int { return slices.Index(t.Stage.Nodes, a.node) - slices.Index(t.Stage.Nodes, b.node) })
+	// An operator flushes, and wins a tie of timers, before those that it feeds.
+	upstreamFirst := func(a, b *graph.Node) int { return slices.Index(t.Stage.Nodes, a) - slices.Index(t.Stage.Nodes, b) }
+	slices.SortStableFunc(t.flushes, func(a, b hook) int { return upstreamFirst(a.node, b.node) })
+	slices.SortStableFunc(t.timers, func(a, b timers) int { return upstreamFirst(a.node, b.node) })
 	t.feeders = slices.DeleteFunc(slices.Clone(t.flushes), func(h hook) bool { return !t.feedsTimers(h.node) })
 	t.retarget()
 	t.wake()

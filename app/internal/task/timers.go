@@ -77,8 +77,8 @@ func (t *Task) fire(limit int) (fired int, err error) {
 	}
 	for ; fired < limit && !t.runner.Full(); fired++ {
 		first, at, err := t.earliest(limits{graph.EventTime: s.Target, graph.WallClock: none, graph.WallClockOrEnd: none})
-		if err == nil && t.unfed && (first == nil || at-1 > s.Watermark) {
-			// What the last timers emitted must arrive before the watermark passes it.
+		if err == nil && t.unfed != nil && (first == nil || at-1 > s.Watermark || first.node != t.unfed) {
+			// What the last timers emitted must arrive before the watermark, or another operator's timer, passes it.
 			if err := t.feed(); err != nil {
 				return fired, err
 			}
@@ -97,7 +97,9 @@ func (t *Task) fire(limit int) (fired int, err error) {
 			_, t.nextClock, err = t.earliest(limits{graph.EventTime: none, graph.WallClock: record.Ended, graph.WallClockOrEnd: record.Ended})
 			return fired, err
 		}
-		t.touched, t.unfed, first.cursor.Node = true, len(t.feeders) > 0, first.node
+		if t.touched, first.cursor.Node = true, first.node; len(t.feeders) > 0 {
+			t.unfed = first.node
+		}
 		if err := first.Fire(at); err != nil {
 			return fired, err
 		}
@@ -120,7 +122,7 @@ func (t *Task) feedsTimers(n *graph.Node) bool {
 
 // feed is drain for the feeders alone, between two timers.
 func (t *Task) feed() error {
-	t.unfed = false
+	t.unfed = nil
 	for _, h := range t.feeders {
 		cursor := &t.chainOf(h.node).cursor
 		cursor.Node = h.node

@@ -1,0 +1,96 @@
+package operators_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/millrace-stream/millrace/app/apptest"
+	op "github.com/millrace-stream/millrace/operators"
+	"github.com/millrace-stream/millrace/topology"
+)
+
+// holders pass each event on once, with its time, but most of them from a timer.
+var holders = map[string]func(op.Keyed[string, event]) op.Stream[event]{
+	"Dedup": func(in op.Keyed[string, event]) op.Stream[event] {
+		return op.Dedup(in, "hold", time.Millisecond)
+	},
+	"Dedup and AsyncMap": func(in op.Keyed[string, event]) op.Stream[event] {
+		same := func(_ context.Context, e event) (event, error) { return e, nil }
+		return op.AsyncMap(op.Dedup(in, "hold", time.Millisecond), same, op.Async{})
+	},
+	"Window": func(in op.Keyed[string, event]) op.Stream[event] {
+		return op.MaxBy(op.Window(in, op.Tumbling(time.Millisecond)), "hold", amount).Records()
+	},
+	"LeftJoin": func(in op.Keyed[string, event]) op.Stream[event] {
+		none := op.KeyBy(op.Filter(in.Records(), func(event) bool { return false }), keyOf, like(in)...)
+		return op.LeftJoin(in, none, "hold", op.Within(0), func(e event, _ *event) event { return e })
+	},
+	"AsOf": func(in op.Keyed[string, event]) op.Stream[event] {
+		return op.Lookup(in, op.ToTable(op.KeyBy(in.Records(), keyOf), "table"), "hold", func(e event, _ *event) event { return e }, op.AsOf(0))
+	},
+	"Process": func(in op.Keyed[string, event]) op.Stream[event] {
+		p := op.Process(in, "hold")
+		held := op.MapState[time.Time, event](p, "held")
+		emit, out := op.Output[event](p, "out")
+		release := p.EventTimer("release", func(c *op.Context[string]) error {
+			e, _ := held.Get(c, c.Time())
+			held.Delete(c, c.Time())
+			emit(c, e)
+			return nil
+		})
+		p.OnRecord(func(c *op.Context[string], e event) error {
+			held.Set(c, e.At, e)
+			release.Set(c, e.At)
+			return nil
+		})
+		return out
+	},
+}
+
+// like returns the options for a KeyBy that is in place if the given one is.
+func like(in op.Keyed[string, event]) []op.ExchangeOption {
+	if in.Keys().Settings().InPlace {
+		return []op.ExchangeOption{op.AlreadyPartitioned()}
+	}
+	return nil
+}
+
+func TestWindowsSeeAllThatAnOperatorBeforeThemHeldBack(t *testing.T) {
+	for name, hold := range holders {
+		for _, opts := range [][]op.ExchangeOption{nil, {op.AlreadyPartitioned()}} {
+			if name == "AsOf" && opts != nil {
+				continue // a table is always shuffled
+			}
+			t.Run(fmt.Sprint(name, ", in place: ", opts != nil), func(t *testing.T) {
+				property(t, func(t *testing.T, r *rand.Rand, start func(*topology.Topology, ...apptest.Option) *apptest.Driver) {
+					top := topology.New()
+					held := hold(op.KeyBy(fromEvents(top, "in"), keyOf, opts...))
+					counts := op.Count(op.Window(op.KeyBy(held, keyOf, opts...), op.Tumbling(4*time.Millisecond)), "count")
+					row := func(key string, start time.Time, n int64) string { return fmt.Sprint(key, " ", start.Sub(t0), " ", n) }
+					op.To(op.Rows(counts, func(w op.WindowKey[string], n int64) string { return row(w.Key, w.Start, n) }), "out")
+
+					d, model := start(top), map[op.WindowKey[string]]int64{}
+					for _, ms := range r.Perm(24) {
+						e := event{Key: fmt.Sprint("k", r.IntN(2)), At: t0.Add(time.Duration(ms) * time.Millisecond)}
+						apptest.Put(d, "in", e.Key, e)
+						model[op.WindowKey[string]{Key: e.Key, Start: e.At.Truncate(4 * time.Millisecond)}]++
+					}
+					d.AdvanceWatermark(t0.Add(time.Duration(r.IntN(24)) * time.Millisecond))
+					d.Restart()
+					d.Finish()
+					var want []string
+					for w, n := range model {
+						want = append(want, row(w.Key, w.Start, n))
+					}
+					equal(t, "results", slices.Sorted(slices.Values(apptest.Values[string](d, "out"))), slices.Sorted(slices.Values(want)))
+					equal(t, "dead letters", causes(d), nil)
+					equal(t, "state", d.StateEntries("count"), 0)
+				})
+			})
+		}
+	}
+}
