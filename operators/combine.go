@@ -20,9 +20,10 @@ const (
 
 type partial[A any] struct {
 	acc         A
-	first, last int64 // the times of the oldest and the newest record
-	input       int32 // bytes of input taken in since acc was last measured
-	keyLength   int32 // of the state key
+	first, last int64  // the times of the oldest and the newest record
+	input       int32  // bytes of input taken in since acc was last measured
+	records     uint16 // taken in; it may wrap
+	keyLength   uint16 // of the state key, if the partial stays in the table
 }
 
 // partials is one slot's table of an aggregate's partial results, keyed by
@@ -78,7 +79,7 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 			p := c.table.Value(i)
 			f.add(&p.acc, !added, v)
 			if added {
-				p.first, p.last, p.keyLength = at, at, int32(len(m.StateKey()))
+				p.first, p.last, p.keyLength = at, at, uint16(min(len(m.StateKey()), maxCombinedKey))
 			} else {
 				p.first, p.last = min(p.first, at), max(p.last, at)
 			}
@@ -111,8 +112,12 @@ type combiner[A any] struct {
 }
 
 // large measures an accumulator whenever it has taken in enough to have grown large.
+// A record may be far larger than the input that it stems from, as after a lookup,
+// so that is also whenever the number of records has doubled.
 func (c *combiner[A]) large(p *partial[A], inputBytes int) bool {
-	if p.input += int32(max(inputBytes, 256)); p.input < maxPartialBytes {
+	p.records++
+	doubled := p.records >= 4 && p.records&(p.records-1) == 0
+	if p.input += int32(max(inputBytes, 256)); p.input < maxPartialBytes && !doubled {
 		return false
 	}
 	p.input = 0

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,4 +94,17 @@ func TestWindowsSeeAllThatAnOperatorBeforeThemHeldBack(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRecordsThatGrewOnTheirWayAreCombinedWithoutLoss(t *testing.T) {
+	const n = 300
+	d := apptest.New(t, version(func(_ *topology.Topology, in op.Stream[event]) {
+		enriched := op.Map(in, func(event) string { return strings.Repeat("x", 32<<10) })
+		all := op.TopN(op.WindowAll(enriched, op.Tumbling(time.Minute)), "top", n, strings.Compare)
+		op.To(op.Rows(all, func(_ op.WindowKey[op.All], top []string) int { return len(top) }), "out")
+	}), apptest.Partitions(1))
+	d.Batch(func() { apptest.Send(d, "in", slices.Repeat([]event{{At: t0}}, n)...) })
+	d.Finish()
+	equal(t, "dead letters", causes(d), nil)
+	apptest.Want(d, "out", n)
 }
