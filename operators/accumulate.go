@@ -175,13 +175,13 @@ func admit[T, A any](o topology.Operator, in Stream[T], state func(topology.Task
 
 // rollingStore keeps one accumulator per key, and emits it when it changes.
 type rollingStore[A any] struct {
-	keys   *statestore.Map[A]
+	keys   *statestore.Map[datedRow[A]]
 	expiry *expiry
 	out    groupOutput[A]
 }
 
 func keepRolling[A any](p groupPlan[A]) func(topology.Task) groupStore[A] {
-	keys := topology.KeepMap[A](p.o, "keys", "rolling "+p.meaning)
+	keys := topology.KeepMap[datedRow[A]](p.o, "keys", "rolling "+p.meaning)
 	expiry := expiring(p.o, "keys", p.ttl, func(t topology.Task) func(key, _ []byte) error { return taskOwn[rollingStore[A]](t).expire })
 	return func(t topology.Task) groupStore[A] {
 		s := taskOwn[rollingStore[A]](t)
@@ -199,12 +199,14 @@ func (s *rollingStore[A]) take(key []byte, _, at int64, add func(*A, bool)) erro
 	if err := s.expiry.written(key, nil); err != nil {
 		return err
 	}
-	acc, started, err := s.keys.Update(key)
+	row, started, err := s.keys.Update(key)
 	if err != nil {
 		return err
 	}
-	add(acc, started)
-	return s.out.emit(key, windowSpan{}, at, s.out.copyOf(*acc))
+	if add(&row.Value, started); !started || at > row.Time {
+		row.Time = at
+	}
+	return s.out.emit(key, windowSpan{}, row.Time, s.out.copyOf(row.Value))
 }
 
 func (s *rollingStore[A]) expire(key, _ []byte) error {

@@ -13,7 +13,7 @@ type Groups[G comparable, T any] interface{ groups(G, T) }
 // rolling result per key, or a [Windowed] one, for a result per window.
 //
 // A rolling aggregate passes on a key's new value as records arrive, but may
-// take several records in one step. The value is dated like the newest of them.
+// take several records in one step. The value is dated like the key's newest record.
 // No aggregate's results have headers.
 //
 // An aggregate's name identifies its state, so keep it from version to version.

@@ -108,3 +108,14 @@ func TestRecordsThatGrewOnTheirWayAreCombinedWithoutLoss(t *testing.T) {
 	equal(t, "dead letters", causes(d), nil)
 	apptest.Want(d, "out", n)
 }
+
+func TestAsOfFindsTheLatestValueOfARollingAggregate(t *testing.T) {
+	d := apptest.New(t, version(func(top *topology.Topology, in op.Stream[event]) {
+		counts, asks := op.Count(op.KeyBy(in, keyOf), "count"), op.KeyBy(fromEvents(top, "asks"), keyOf)
+		op.To(op.Lookup(asks, counts, "lookup", func(_ event, n *int64) int64 { return *n }, op.AsOf(0)), "out")
+	}))
+	apptest.Send(d, "in", event{Key: "a", At: sec(2)}, event{Key: "a", At: sec(1)})
+	apptest.Send(d, "asks", event{Key: "a", At: sec(60)})
+	d.Finish()
+	apptest.Want(d, "out", int64(2))
+}
