@@ -191,14 +191,10 @@ func keepRolling[A any](p groupPlan[A]) func(topology.Task) groupStore[A] {
 }
 
 func (s *rollingStore[A]) place(m *Meta) (int64, topology.Cause, error) {
-	at, _ := m.UnixMilli()
-	return at, "", nil
+	return milliOf(m), "", s.expiry.renew(m.StateKey())
 }
 
 func (s *rollingStore[A]) take(key []byte, _, at int64, add func(*A, bool)) error {
-	if err := s.expiry.written(key, nil); err != nil {
-		return err
-	}
 	row, started, err := s.keys.Update(key)
 	if err != nil {
 		return err

@@ -91,6 +91,9 @@ func (s joinSide[A, B]) input(t topology.Task, own *joinBuffer[A], other *joinBu
 		match   joinRow[B]
 	)
 	matched := func(element []byte, found joinRow[B]) (bool, error) {
+		if expired, err := other.ttl.expired(current.StateKey(), element); expired || err != nil {
+			return err == nil, err
+		}
 		if !found.Settled {
 			stored, _, err := other.rows.Update(current.StateKey(), element)
 			if err != nil {

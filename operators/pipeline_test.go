@@ -119,3 +119,29 @@ func TestAsOfFindsTheLatestValueOfARollingAggregate(t *testing.T) {
 	d.Finish()
 	apptest.Want(d, "out", int64(2))
 }
+
+func TestExpiredStateIsNotUsedBeforeItIsDeleted(t *testing.T) {
+	d := apptest.New(t, version(func(_ *topology.Topology, in op.Stream[event]) {
+		inPlace, ttl := op.AlreadyPartitioned(), op.TTL(time.Minute)
+		// The echo of a record comes at the very moment that the state it made expires.
+		p := op.Process(op.KeyBy(in, keyOf, inPlace), "echo")
+		emit, out := op.Output[event](p, "out")
+		echo := p.ClockTimer("echo", func(c *op.Context[string]) error { emit(c, event{Key: c.Key(), N: 2}); return nil })
+		p.OnRecord(func(c *op.Context[string], e event) error {
+			emit(c, e)
+			echo.Set(c, c.Now().Add(time.Minute))
+			return nil
+		})
+		both := op.KeyBy(out, keyOf, inPlace)
+		op.To(op.Sum(both, "sum", amount, ttl), "sum")
+		op.To(op.CountDistinct(both, "distinct", amount, ttl), "distinct")
+		op.To(op.Sum(op.Window(both, op.TumblingCount(2)), "pairs", amount, ttl), "pairs")
+		op.To(op.JoinUnbounded(both, both, "join", func(l, r event) int64 { return 10*l.N + r.N }, ttl), "join")
+	}))
+	apptest.Put(d, "in", "a", event{Key: "a", N: 1, At: t0})
+	d.AdvanceClock(time.Minute)
+	apptest.Want(d, "sum", 1, 2)
+	apptest.Want(d, "distinct", 1, 1)
+	d.WantNothing("pairs")
+	apptest.Want(d, "join", 11, 22)
+}

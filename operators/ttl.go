@@ -112,6 +112,22 @@ func (e *expiry) written(key, element []byte) error {
 	return e.arm(d, e.entry, len(key))
 }
 
+// renew is written for a whole key that is about to be changed. If its time is
+// up, it is deleted first.
+func (e *expiry) renew(key []byte) error {
+	if e == nil {
+		return nil
+	}
+	expired, err := e.expired(key, nil)
+	if expired {
+		err = e.remove(key, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return e.written(key, nil)
+}
+
 // overdue reports whether some entry may have expired without being deleted yet.
 // The clock moves while other timers fire, and while a task reads a batch.
 func (e *expiry) overdue() (bool, error) {

@@ -46,12 +46,15 @@ func keepCounted[A any](p groupPlan[A]) func(topology.Task) groupStore[A] {
 }
 
 func (s *countedStore[A]) place(m *Meta) (int64, topology.Cause, error) {
-	s.time, _ = m.UnixMilli()
+	s.time = milliOf(m)
+	if err := s.expiry.renew(m.StateKey()); err != nil {
+		return 0, "", err
+	}
 	k, _, err := s.keys.Update(m.StateKey())
 	if err != nil {
 		return 0, "", err
 	}
-	return k.Records, "", s.expiry.written(m.StateKey(), nil)
+	return k.Records, "", nil
 }
 
 func (s *countedStore[A]) take(key []byte, _, at int64, add func(*A, bool)) error {
