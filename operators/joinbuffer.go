@@ -55,7 +55,7 @@ func keepJoinBuffer[T any](o topology.Operator, side, meaning string, x joinExpi
 	timers = topology.KeepTimed(o, side+"/timers", "", topology.EventTime, func(t topology.Task) topology.Emit[int64] {
 		b, alone, own := open(t), alone(t), new(joinRow[T])
 		return func(m *Meta, before int64) error {
-			more, err := b.drain(m.StateKey(), before, joinPage, func(row joinRow[T]) error {
+			more, err := b.drain(m.StateKey(), before, timerPage, func(row joinRow[T]) error {
 				if row.Settled {
 					return nil
 				}
@@ -138,7 +138,7 @@ func (b *joinBuffer[T]) drain(key []byte, before int64, limit int, each func(joi
 	return limit < 0, err
 }
 
-// page is scan for up to joinPage rows, each of which it puts in *row. It starts
+// page is scan for up to timerPage rows, each of which it puts in *row. It starts
 // at an element, unless that is nil, and returns the next, or nil at the end.
 func (b *joinBuffer[T]) page(key, element []byte, from, to int64, row *joinRow[T], each func() error) (next []byte, err error) {
 	b.from, b.to = statestore.AppendTime(b.from[:0], from), statestore.AppendTime(b.to[:0], to)
@@ -147,7 +147,7 @@ func (b *joinBuffer[T]) page(key, element []byte, from, to int64, row *joinRow[T
 	}
 	n := 0
 	err = b.rows.Scan(key, element, b.to, func(element []byte, found joinRow[T]) (bool, error) {
-		if n++; n > joinPage {
+		if n++; n > timerPage {
 			next = bytes.Clone(element)
 			return false, nil
 		}

@@ -33,7 +33,3 @@ func owned[T any](scratch *T) *T {
 	}
 	return new(*scratch)
 }
-
-// joinPage is how many stored rows one timer handles before it sets itself again.
-// An epoch can end between timers, so no key is too large for a transaction.
-const joinPage = 256

@@ -143,7 +143,7 @@ func answerSubscriptions[R any](subscriptions Stream[subscription], rights Strea
 			return subscribers.Scan(key, a.From, nil, func(left []byte, _ struct{}) (bool, error) {
 				if told++; told == 1 {
 					foreign = string(key)
-				} else if told > joinPage {
+				} else if told > timerPage {
 					return false, putTimed(unfinished, topology.LoadedAt, key, announcement{bytes.Clone(left), a.Time})
 				}
 				*own = caused(m, left, a.Time)

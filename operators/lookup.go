@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -59,7 +58,7 @@ func Lookup[K comparable, T, V, O any](in Keyed[K, T], table Table[K, V], name s
 			return emit(m, f(v, row))
 		}
 	}
-	waiting := keepWaiting(o, answer)
+	waiting := keepWaiting(o, "waiting", answer)
 	topology.Read(o, records, func(t topology.Task) topology.Emit[T] {
 		table, answer, wait := open(t), answer(t), waiting(t)
 		return func(m *Meta, v T) error {
@@ -177,57 +176,6 @@ func versionedRows[V any](o topology.Operator, changes Stream[tableRow[V]], hist
 				})
 				return found, err
 			},
-		}
-	}
-}
-
-// keepWaiting declares state that holds records until the watermark reaches a
-// time, and then releases those of each key and time in their order.
-func keepWaiting[T any](o topology.Operator, release func(topology.Task) topology.Emit[T]) func(topology.Task) func(until int64, m *Meta, v T) error {
-	type record struct {
-		Value T
-		Meta  topology.Kept
-	}
-	type queue struct{ Head, Tail uint64 }
-	entry := func(scratch, key []byte, until int64, n uint64) []byte {
-		return binary.BigEndian.AppendUint64(statestore.AppendTime(append(scratch[:0], key...), until), n)
-	}
-	state := topology.KeepMap[record](o, "waiting", "")
-	var queues *topology.State[statestore.Timed[queue]]
-	queues = topology.KeepTimed(o, "queues", "", topology.EventTime, func(t topology.Task) topology.Emit[queue] {
-		records, queues, release, own, scratch := state.Open(t), queues.Open(t), release(t), new(Meta), []byte{}
-		return func(m *Meta, q queue) error {
-			key, until := m.StateKey(), milliOf(m)+1
-			for last := min(q.Tail, q.Head+joinPage); q.Head < last; q.Head++ {
-				scratch = entry(scratch, key, until, q.Head)
-				r, _, err := records.Get(scratch)
-				if err != nil {
-					return err
-				}
-				if err := records.Delete(scratch); err != nil {
-					return err
-				}
-				*own = r.Meta.Meta(key)
-				if err := release(own, r.Value); err != nil {
-					return err
-				}
-			}
-			if q.Head == q.Tail {
-				return nil
-			}
-			return putTimed(queues, until, key, q)
-		}
-	})
-	return func(t topology.Task) func(int64, *Meta, T) error {
-		records, queues, scratch := state.Open(t), queues.Open(t), []byte{}
-		return func(until int64, m *Meta, v T) error {
-			q, _, err := queues.Update(until, m.StateKey())
-			if err != nil {
-				return err
-			}
-			scratch = entry(scratch, m.StateKey(), until, q.Tail)
-			q.Tail++
-			return records.Set(scratch, record{v, m.Keep()})
 		}
 	}
 }

@@ -145,3 +145,15 @@ func TestExpiredStateIsNotUsedBeforeItIsDeleted(t *testing.T) {
 	d.WantNothing("pairs")
 	apptest.Want(d, "join", 11, 22)
 }
+
+func TestAFailureNamesTheRecordThatALookupHeldBack(t *testing.T) {
+	d := apptest.New(t, version(func(top *topology.Topology, in op.Stream[event]) {
+		rows := op.FromTable[string, int](top, "rows", "rows")
+		op.To(op.Lookup(op.KeyBy(in, keyOf), rows, "lookup", func(event, *int) int { panic("no row") }, op.AsOf(0)), "out")
+	}), apptest.Partitions(1), apptest.MayFail())
+	apptest.Send(d, "in", event{Key: "a", At: t0})
+	d.Finish()
+	if got := fmt.Sprint(d.Err()); !strings.Contains(got, "offset 0") {
+		t.Errorf("got %.300s", got)
+	}
+}

@@ -70,7 +70,7 @@ func (j *windowedJoin[K, L, R, O]) closeSessions(t topology.Task, timers *states
 				return err
 			}
 		}
-		limit := joinPage
+		limit := timerPage
 		if s.HasRight {
 			limit = 1 // each left row makes a result with every right one
 		}
@@ -84,7 +84,7 @@ func (j *windowedJoin[K, L, R, O]) closeSessions(t topology.Task, timers *states
 			})
 		})
 		if err == nil && !more {
-			more, err = right.drain(key, end, joinPage, func(row joinRow[R]) error {
+			more, err = right.drain(key, end, timerPage, func(row joinRow[R]) error {
 				if *r = row; s.HasLeft || !j.kind.right {
 					return nil
 				}
