@@ -91,7 +91,7 @@ func (r groupReader[G, A, R]) output(emit topology.Emit[Change[G, R]], groupOf f
 	}
 	own := new(Meta)
 	return groupOutput[A]{
-		release: r.release, forget: r.forget, copyOf: copierIf[A](true),
+		release: r.release, forget: r.forget, copyOf: isolating[A](),
 		emit: func(key []byte, w windowSpan, at int64, acc A) error {
 			group, err := groupOf(key, w)
 			if err != nil {

@@ -115,28 +115,6 @@ func merging[A any](merge func(A, A) A) step[A, A] {
 
 func asIs[A any](acc A) A { return acc }
 
-// copier returns, for one task, a function whose result shares nothing mutable
-// with its argument. It returns nil if T needs none.
-func copier[T any]() func(T) T {
-	isolate, scratch := deepcopy.Isolator[T](), new(T)
-	if isolate == nil {
-		return nil
-	}
-	return func(v T) T {
-		*scratch = v
-		isolate(scratch)
-		return *scratch
-	}
-}
-
-// copierIf is a [copier] that is never nil, and copies only if that is needed.
-func copierIf[T any](needed bool) func(T) T {
-	if copyOf := copier[T](); needed && copyOf != nil {
-		return copyOf
-	}
-	return asIs[T]
-}
-
 // aggregate builds an aggregate that keeps one accumulator for each group.
 func aggregate[G comparable, T, A, R any](of Appends[G, T], name string, f folder[T, A], result func(A) R, opts []StateOption) Table[G, R] {
 	in := of.appends()
@@ -154,7 +132,10 @@ func aggregate[G comparable, T, A, R any](of Appends[G, T], name string, f folde
 func addingTo[T, A any](state func(topology.Task) groupStore[A], add step[T, A], copies bool) func(topology.Task) groupInput[T] {
 	return func(t topology.Task) groupInput[T] {
 		var value T
-		store, copyOf := state(t), copierIf[T](copies)
+		store, copyOf := state(t), asIs[T]
+		if copies {
+			copyOf = isolating[T]()
+		}
 		addValue := func(acc *A, started bool) { add(acc, started, copyOf(value)) }
 		return func(m *Meta, first, last int64, v T) error {
 			value = v

@@ -133,14 +133,6 @@ func milliOf(m *Meta) int64 {
 	return at
 }
 
-// isolating is copier with a result that is never nil.
-func isolating[T any]() func(T) T {
-	if copyOf := copier[T](); copyOf != nil {
-		return copyOf
-	}
-	return func(v T) T { return v }
-}
-
 // tablePort opens, for one task, a function that changes the row of m's state key at a time.
 type tablePort[V any] func(topology.Task) func(m *Meta, at int64, row tableRow[V]) error
 

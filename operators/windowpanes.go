@@ -63,7 +63,7 @@ func keepPanes[A any](p groupPlan[A]) func(topology.Task) *panes[A] {
 	}
 	state := topology.KeepSorted[pane[A]](p.o, "panes", p.meaning)
 	return func(t topology.Task) *panes[A] {
-		return &panes[A]{windows: p.windows.Windows, state: state.Open(t), merge: p.merge, copyOf: copierIf[A](true)}
+		return &panes[A]{windows: p.windows.Windows, state: state.Open(t), merge: p.merge, copyOf: isolating[A]()}
 	}
 }
 
