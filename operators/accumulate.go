@@ -2,7 +2,6 @@ package operators
 
 import (
 	"errors"
-	"time"
 
 	"github.com/millrace-stream/millrace/statestore"
 	"github.com/millrace-stream/millrace/topology"
@@ -208,5 +207,3 @@ func (s *rollingStore[A]) take(key []byte, _, at int64, add func(*A, bool)) erro
 func (s *rollingStore[A]) expire(key, _ []byte) error {
 	return errors.Join(s.keys.Delete(key), s.out.forget(key))
 }
-
-func stamp(unixMilli int64) string { return time.UnixMilli(unixMilli).UTC().Format(time.RFC3339Nano) }

@@ -2,7 +2,6 @@ package operators
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -86,15 +85,14 @@ func DedupOnArrival[K comparable, T any](in Keyed[K, T], name string, within tim
 // unlessCovered drops known duplicates, and rejects the records that cannot be judged.
 func unlessCovered[T any](t topology.Task, passed passedTimes, handle topology.Emit[T]) topology.Emit[T] {
 	return func(m *Meta, v T) error {
-		at, ok := m.UnixMilli()
-		if !ok {
-			return topology.Reject(t, m, v, topology.NoTime, errors.New("it has no event time, so it cannot be told from a duplicate"))
+		at, cause, problem := onTime(t, m)
+		if cause != topology.NoTime {
+			if duplicate, err := passed.covers(m.StateKey(), at); duplicate || err != nil {
+				return err
+			}
 		}
-		if duplicate, err := passed.covers(m.StateKey(), at); duplicate || err != nil {
-			return err
-		}
-		if at < t.Watermark() {
-			return topology.Reject(t, m, v, topology.Late, fmt.Errorf("it is dated %s, and the watermark is at %s", stamp(at), stamp(t.Watermark())))
+		if problem != nil {
+			return topology.Reject(t, m, v, cause, problem)
 		}
 		return handle(m, v)
 	}

@@ -77,13 +77,9 @@ func intervalJoin[K comparable, L, R, O any](l Keyed[K, L], r Keyed[K, R], name 
 					grain += max(upper, 0) / 8
 				}
 				return func(m *Meta) (joinReach, error) {
-					at, ok := m.UnixMilli()
-					if !ok {
-						return untimedJoinRecord, nil
-					}
-					if at < t.Watermark() {
-						return joinReach{cause: topology.Late, problem: fmt.Errorf(
-							"it is dated %s and the watermark is at %s, so its matches may have gone", stamp(at), stamp(t.Watermark()))}, nil
+					at, cause, problem := onTime(t, m)
+					if problem != nil {
+						return joinReach{cause: cause, problem: problem}, nil
 					}
 					end := at + upper + 1
 					return joinReach{from: at + lower, to: end, expires: end + (grain-end%grain)%grain}, nil

@@ -1,10 +1,6 @@
 package operators
 
-import (
-	"errors"
-
-	"github.com/millrace-stream/millrace/topology"
-)
+import "github.com/millrace-stream/millrace/topology"
 
 // streamJoin is what all joins of two streams share: a buffer for each side,
 // which the other side's records are matched against as they arrive.
@@ -41,8 +37,6 @@ type joinReach struct {
 	cause   topology.Cause
 	problem error
 }
-
-var untimedJoinRecord = joinReach{cause: topology.NoTime, problem: errors.New("it has no event time, which the join needs")}
 
 // joinStreams adds a join. rule is called before the buffers are declared, but
 // its functions may open them.

@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -121,7 +120,7 @@ func versionedRows[V any](o topology.Operator, changes Stream[tableRow[V]], hist
 	admit := func(t topology.Task, m *Meta) (int64, topology.Cause, error) {
 		at, ok := m.UnixMilli()
 		if !ok {
-			return 0, topology.NoTime, errors.New("it has no event time, which AsOf needs")
+			return 0, topology.NoTime, errNoTime
 		}
 		if at+span < t.Watermark() {
 			return 0, topology.Late, fmt.Errorf("it is dated %s, more than the history of %v behind the watermark at %s", stamp(at), history, stamp(t.Watermark()))

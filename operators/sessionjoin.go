@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/millrace-stream/millrace/statestore"
@@ -29,13 +28,9 @@ func (j *windowedJoin[K, L, R, O]) sessionRule() joinRule[L, R] {
 		reach: func(t topology.Task, _ bool) func(*Meta) (joinReach, error) {
 			timers := closing.Open(t)
 			return func(m *Meta) (joinReach, error) {
-				at, ok := m.UnixMilli()
-				if !ok {
-					return untimedJoinRecord, nil
-				}
-				if at < t.Watermark() {
-					return joinReach{cause: topology.Late, problem: fmt.Errorf(
-						"it is dated %s and the watermark is at %s, so its session may have closed", stamp(at), stamp(t.Watermark()))}, nil
+				at, cause, problem := onTime(t, m)
+				if problem != nil {
+					return joinReach{cause: cause, problem: problem}, nil
 				}
 				// A record at the very end still joins the session, and is not late until the watermark has passed it.
 				_, _, err := timers.Update(at+gap+1, m.StateKey())

@@ -127,12 +127,6 @@ func caused(m *Meta, stateKey []byte, unixMilli int64) Meta {
 	return kept.Meta(stateKey)
 }
 
-// milliOf returns a record's event time. If it has none, that is below every time.
-func milliOf(m *Meta) int64 {
-	at, _ := m.UnixMilli()
-	return at
-}
-
 // tablePort opens, for one task, a function that changes the row of m's state key at a time.
 type tablePort[V any] func(topology.Task) func(m *Meta, at int64, row tableRow[V]) error
 

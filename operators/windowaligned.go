@@ -1,8 +1,6 @@
 package operators
 
 import (
-	"fmt"
-
 	"github.com/millrace-stream/millrace/statestore"
 	"github.com/millrace-stream/millrace/topology"
 )
@@ -52,11 +50,11 @@ func keepAligned[A any](p groupPlan[A]) func(topology.Task) groupStore[A] {
 func (s *alignedStore[A]) place(m *Meta) (int64, topology.Cause, error) {
 	at, ok := s.time.timeOf(m)
 	if !ok {
-		return 0, topology.NoTime, errNoWindow
+		return 0, topology.NoTime, errNoTime
 	}
 	if passed := s.time.passed(); at < passed {
 		if end := s.windows.lastEnd(at); end+s.time.lateness <= passed {
-			return 0, topology.Late, fmt.Errorf("it is dated %s, and its window ended at %s; the watermark is at %s", stamp(at), stamp(end), stamp(passed))
+			return 0, topology.Late, errClosed(at, end, passed)
 		}
 	}
 	return at, "", nil

@@ -99,12 +99,11 @@ func (j *windowedJoin[K, L, R, O]) alignedRule() joinRule[L, R] {
 			return func(m *Meta) (joinReach, error) {
 				at, ok := m.UnixMilli()
 				if !ok {
-					return untimedJoinRecord, nil
+					return joinReach{cause: topology.NoTime, problem: errNoTime}, nil
 				}
 				last := w.lastEnd(at)
 				if last <= t.Watermark() {
-					return joinReach{cause: topology.Late, problem: fmt.Errorf(
-						"it is dated %s, and its last window ended at %s; the watermark is at %s", stamp(at), stamp(last), stamp(t.Watermark()))}, nil
+					return joinReach{cause: topology.Late, problem: errClosed(at, last, t.Watermark())}, nil
 				}
 				// Rows outlast their last window by a millisecond, so that both sides see it close.
 				reach := joinReach{from: at, to: last, expires: last + 1}

@@ -2,7 +2,6 @@ package operators
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/millrace-stream/millrace/statestore"
@@ -113,7 +112,7 @@ func (s *sessionStore[A]) around(key []byte, at int64) (x session, found bool, e
 func (s *sessionStore[A]) place(m *Meta) (int64, topology.Cause, error) {
 	at, ok := s.time.timeOf(m)
 	if !ok {
-		return 0, topology.NoTime, errNoWindow
+		return 0, topology.NoTime, errNoTime
 	}
 	passed := s.time.passed()
 	if at >= passed {
@@ -129,7 +128,7 @@ func (s *sessionStore[A]) place(m *Meta) (int64, topology.Cause, error) {
 	case len(sessions) > 0 && sessions[0].Span.Start <= at, end+s.time.lateness >= passed:
 		return at, "", nil
 	}
-	return 0, topology.Late, fmt.Errorf("it is dated %s, and its session ended at %s; the watermark is at %s", stamp(at), stamp(end), stamp(passed))
+	return 0, topology.Late, errClosed(at, end, passed)
 }
 
 func (s *sessionStore[A]) take(key []byte, first, last int64, add func(*A, bool)) error {

@@ -1,14 +1,11 @@
 package operators
 
 import (
-	"errors"
 	"math"
 
 	"github.com/millrace-stream/millrace/statestore"
 	"github.com/millrace-stream/millrace/topology"
 )
-
-var errNoWindow = errors.New("it has no event time, so it belongs to no window")
 
 // windowTime is one task's view of the time that its windows follow.
 type windowTime struct {
