@@ -29,5 +29,5 @@ func rewriteRows[K comparable, V, U any](in Table[K, V], kind string, f func(K, 
 			return emit(m, f(c.Key, c.Value))
 		}
 	})
-	return Table[K, U]{changes: changes, exchange: in.exchange, placed: in.placed}
+	return Table[K, U]{changes: changes, placed: in.placed}
 }

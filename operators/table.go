@@ -12,8 +12,6 @@ import (
 // stream of them.
 type Table[K comparable, V any] struct {
 	changes Stream[Change[K, V]]
-	// exchange is how its changes are to be shuffled by key.
-	exchange topology.ExchangeSettings
 	// placed says that its stage is keyed by K, and that its changes have their
 	// state key. State for it can then be kept right there.
 	placed bool
@@ -53,7 +51,7 @@ func (t Table[K, V]) Rejected() Stream[Rejected] { return t.changes.Rejected() }
 
 // byKey returns the table's changes keyed by its key, before any shuffle.
 func (t Table[K, V]) byKey() Keyed[K, Change[K, V]] {
-	return keyBy(t.changes, "KeyBy", t.exchange, func(c Change[K, V]) K { return c.Key })
+	return keyBy(t.changes, "KeyBy", topology.ExchangeSettings{}, func(c Change[K, V]) K { return c.Key })
 }
 
 // Rows makes one record of each new value of a table, and none of a deletion.
@@ -103,7 +101,7 @@ type tableRow[V any] struct {
 // rows is byKey for an operator that stores the table.
 func (t Table[K, V]) rows() Keyed[K, tableRow[V]] {
 	o := topology.NewOperator(t.topology(), "KeyBy", "")
-	keys := topology.ByKey[K](o, t.exchange)
+	keys := topology.ByKey[K](o, topology.ExchangeSettings{})
 	return Keyed[K, tableRow[V]]{keys: keys, records: link(o, t.changes, func(_ topology.Task, emit topology.Emit[tableRow[V]]) topology.Emit[Change[K, V]] {
 		keyed := keys.Setter()
 		return func(m *Meta, c Change[K, V]) error { return emit(keyed(m, c.Key), tableRow[V]{c.Value, c.Deleted}) }
