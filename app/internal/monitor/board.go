@@ -73,7 +73,7 @@ func (b *board) extremes(now, marks map[topics.Partition]control.Source) (lowest
 				}
 				watermark := record.NoTime // nobody had read it yet
 				if s, ok := marks[p]; ok {
-					watermark = s.Watermark
+					watermark = min(s.Watermark, now[p].Watermark) // a crash may have undone it, even an end
 				}
 				if highest[stage.Pipeline] = max(highest[stage.Pipeline], watermark); !now[p].Idle {
 					lowestActive[stage.Pipeline] = min(lowestActive[stage.Pipeline], watermark)

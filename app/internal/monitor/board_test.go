@@ -45,6 +45,7 @@ func TestIdlePartitionsAdoptTheLowestActiveWatermark(t *testing.T) {
 		"all are idle":            {then: []control.Source{idle(5), idle(30), idle(20)}, want: 30},
 		"one has not been read":   {then: []control.Source{idle(5), active(30)}, want: record.NoTime},
 		"a burst has just begun":  {[]control.Source{idle(5), idle(5), idle(5)}, []control.Source{idle(5), active(900), idle(5)}, 5},
+		"an end was rolled back":  {[]control.Source{idle(5), idle(record.Ended), idle(5)}, []control.Source{idle(5), active(30), idle(5)}, 30},
 		"the lowest has woken up": {[]control.Source{idle(5), active(30), idle(20)}, []control.Source{active(6), active(40), idle(20)}, 5},
 	} {
 		if c.now == nil {
