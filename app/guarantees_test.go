@@ -4,10 +4,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-stream/millrace/app"
+	"github.com/millrace-stream/millrace/internal/kafkatest"
 	op "github.com/millrace-stream/millrace/operators"
 	"github.com/millrace-stream/millrace/topology"
 )
@@ -54,6 +56,25 @@ func TestACrashBetweenOutputAndOffsets(t *testing.T) {
 		count := func(out []*kgo.Record, key string) int { return len(strings.Fields(j.got(out)[key])) }
 		j.Await(j.out, func(out []*kgo.Record) bool { return count(out, "last") == 1 && count(out, "in doubt") == c.copies })
 	})
+}
+
+// Without group offsets, as in a task's first epoch, only the checkpoint says what was done.
+func TestAtLeastOnceWritesNoCheckpointAheadOfItsOutput(t *testing.T) {
+	t.Parallel()
+	j := newFakeJob(t, copying, 1)
+	j.send(1)
+	in := j.start(mortal, guarantee(app.AtLeastOnce))
+	j.check()
+	refused := j.refuse(kmsg.Produce, j.out, kerr.NotEnoughReplicas)
+	j.send(1)
+	in.await("the output to be refused", func() bool { return refused.Hits() > 1 })
+	in.crash()
+	refused.Remove()
+	kafkatest.Eventually(t, "the offsets to be deleted", func() bool {
+		_, err := j.Admin.DeleteGroup(t.Context(), j.id)
+		return err == nil && j.committed(j.in, 0) < 0
+	})
+	j.runOnce(guarantee(app.AtLeastOnce))
 }
 
 func TestAWeakerGuaranteeIsRefusedForAJobWithState(t *testing.T) {

@@ -27,17 +27,24 @@ const (
 
 // commitWeakly is Commit without a transaction.
 func (p *Producer) commitWeakly(ctx context.Context, tx *Transaction) error {
-	before, after := tx.Records, []kgo.Record(nil)
+	firstCheckpoint := tx.Positions[0].Checkpoint
+	before, after := tx.Records[:firstCheckpoint], []kgo.Record(nil)
 	if p.cfg.Guarantee == AtMostOnce {
-		firstCheckpoint := tx.Positions[0].Checkpoint
-		after, before = tx.Records[:firstCheckpoint], tx.Records[firstCheckpoint:]
+		before, after = nil, before
 	}
-	err := outage.Retry(ctx, p.report, func() error {
-		if _, ok := p.cfg.Lease(tx.Term); !ok {
-			return outage.Permanent{Err: ErrLost}
-		}
-		return p.produceOnce(ctx, before)
-	})
+	write := func(records []kgo.Record) error {
+		return outage.Retry(ctx, p.report, func() error {
+			if _, ok := p.cfg.Lease(tx.Term); !ok {
+				return outage.Permanent{Err: ErrLost}
+			}
+			return p.produceOnce(ctx, records)
+		})
+	}
+	err := write(before)
+	if err == nil {
+		// Not beside the output: where the group has no offsets, a checkpoint alone sets the position.
+		err = write(tx.Records[firstCheckpoint:])
+	}
 	if err == nil {
 		err = outage.Retry(ctx, p.report, func() error {
 			return p.underLease(ctx, tx.Term, func(lease group.Lease) error { return p.commitPlainOffsets(ctx, tx, lease) })
