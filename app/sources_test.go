@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -174,6 +175,26 @@ func TestAnInputThatHasEndedDoesNotCloseTheWindowsOfOneThatIsIdle(t *testing.T) 
 	in.linger()
 	j.sendAt(0, "a", 20, 70)
 	j.check()
+}
+
+func TestRetentionMayPassTheEndOfABoundedSource(t *testing.T) {
+	t.Parallel()
+	var live string
+	j := newJob(t, copying.builtBy(func(j *job, t *topology.Topology) {
+		op.To(op.Union(op.From[event](t, j.in, op.Bounded()), op.From[event](t, live)), j.out)
+	}), 1)
+	live = j.Topic("live", 1)
+	j.send(10)
+	j.runOnce()
+	j.Produce(j.record(0, event{Key: "after the end"}), j.record(0, event{Key: "after the end"}))
+	j.trimInput(11)
+	in := j.start()
+	in.ready()
+	in.linger()
+	r := j.counted(0, "live", 0)
+	r.Topic = live
+	j.Produce(r)
+	j.Await(j.out, func(out []*kgo.Record) bool { return maps.Equal(j.got(out), j.want(j.sent)) })
 }
 
 func TestTheClockClosesWindowsWhenInputIsQuiet(t *testing.T) {

@@ -52,6 +52,11 @@ func (s *Source) End(partition int32) int64 {
 	return 0
 }
 
+// EndedAt reports whether a bounded source has nothing to give from an offset on. s may be nil.
+func (s *Source) EndedAt(partition int32, offset int64) bool {
+	return s != nil && s.Spec.Bounded && offset >= s.End(partition)
+}
+
 // Internal topics. Neither an application id nor a stage's name has a dot, so no
 // two jobs share one.
 

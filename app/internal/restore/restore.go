@@ -79,7 +79,7 @@ func (r *Restorer) Restore(ctx context.Context, stage *layout.Stage, index int32
 	if res.Checkpoint, err = task.ParseCheckpoint(stored); err != nil {
 		return res, fmt.Errorf("topic %s: %w", from.Name, err)
 	}
-	return res, r.position(ctx, &res.Checkpoint, inputs, offsets)
+	return res, r.position(ctx, stage, index, &res.Checkpoint, offsets)
 }
 
 func (r *Restorer) retry(ctx context.Context, f func() error) error {
@@ -104,7 +104,7 @@ func (r *Restorer) start(ctx context.Context, p topics.Partition) (start int64, 
 
 // position gives the checkpoint a position in each input. The checkpoint is the
 // authority; the group's offsets count only where they were set from outside.
-func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []topics.Partition, offsets map[topics.Partition]txn.GroupOffset) error {
+func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int32, c *task.Checkpoint, offsets map[topics.Partition]txn.GroupOffset) error {
 	for _, at := range c.Inputs {
 		if r.job.Manifest.Topics[at.Partition.Topic] == "" {
 			return fmt.Errorf("%w: the task has read the new topic %s", layout.ErrOutdated, at.Partition.Topic)
@@ -112,7 +112,7 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 	}
 	// Partitions newer than our view of the topic stay; topics no longer read go.
 	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool { return !slices.Contains(r.job.InputTopics(), at.Partition.Topic) })
-	for _, p := range inputs {
+	for _, p := range stage.Inputs(index) {
 		i := slices.IndexFunc(c.Inputs, func(at task.Position) bool { return at.Partition == p })
 		start, err := r.start(ctx, p)
 		if err != nil {
@@ -136,6 +136,9 @@ func (r *Restorer) position(ctx context.Context, c *task.Checkpoint, inputs []to
 		default:
 			return fmt.Errorf("the group's offset in %v was set to %d from outside, but the job's state is at %d, and would no longer match its input: "+
 				"set it back or delete it to go on, or start afresh under another application id", p, group.Offset, at.Offset)
+		}
+		if stage.Source(p.Topic).EndedAt(p.Index, at.Offset) {
+			continue // it is not fetched, so retention may pass it
 		}
 		// A client that has yet to load the partition would move to its start without a word.
 		if start > at.Offset {

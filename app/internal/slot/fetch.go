@@ -57,6 +57,9 @@ func (s *Slot) consume(t *task.Task) {
 	offsets := map[string]map[int32]kgo.Offset{}
 	for _, in := range t.Inputs {
 		s.inputs[in.Partition] = &input{Input: in, committed: in.Offset, activeAt: time.Now(), stride: minStride}
+		if in.Ended() {
+			continue
+		}
 		if offsets[in.Partition.Topic] == nil {
 			offsets[in.Partition.Topic] = map[int32]kgo.Offset{}
 		}

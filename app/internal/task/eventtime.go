@@ -26,10 +26,10 @@ func (in *Input) promise() {
 	for _, r := range in.readers {
 		promise = min(promise, r.promise)
 	}
-	switch spec, reached := in.Source.Spec, in.Offset >= in.Source.End(in.Partition.Index); {
-	case spec.Bounded && reached:
+	switch p := in.Partition.Index; {
+	case in.Source.EndedAt(p, in.Offset):
 		in.Watermark = record.Ended
-	case reached || !spec.Table:
+	case !in.Source.Spec.Table || in.Offset >= in.Source.End(p):
 		in.Watermark = max(in.Watermark, promise, record.Loaded)
 	}
 }
