@@ -156,6 +156,8 @@ type job struct {
 	partitions  int
 	sent        []event
 	visit       func(event) // if set, the source stage calls it for each event
+
+	source func(*topology.Topology) op.Stream[event] // if set, it stands in for the usual one
 }
 
 // newJob returns a job on whichever broker the tests run on.
@@ -183,6 +185,9 @@ func (j *job) changelog() string   { return j.id + "-changelog.counts" }
 func (j *job) deadLetters() string { return j.id + "-dead-letters" }
 
 func (j *job) events(t *topology.Topology) op.Stream[event] {
+	if j.source != nil {
+		return j.source(t)
+	}
 	visit := j.visit
 	return op.Map(op.From(t, j.in, op.EventTime(event.time, 0)), func(e event) event {
 		if visit != nil {

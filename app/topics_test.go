@@ -3,6 +3,7 @@ package app_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -259,6 +260,37 @@ func TestAddedOperatorsKeepTheState(t *testing.T) {
 	if in := j.runOnce(inDir(dir)); in.replayed() != 0 {
 		t.Errorf("it replayed %v records", in.replayed())
 	}
+}
+
+func TestATopicGoesOnWhereItWasUnderAnotherSource(t *testing.T) {
+	each(t, plainAndStateful, func(t *testing.T, s shape) {
+		j := newJob(t, s, 2)
+		for _, source := range []func(*topology.Topology) op.Stream[event]{
+			nil,
+			func(t *topology.Topology) op.Stream[event] { return op.FromPattern[event](t, regexp.QuoteMeta(j.in)) },
+			nil,
+		} {
+			j.source = source
+			j.send(48)
+			j.runOnce()
+		}
+	})
+}
+
+func TestABoundedSourceCanBeRemovedAndComeBackWithoutAnEnd(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, copying, 2)
+	other := j.Topic("other", 1)
+	j.send(48)
+	j.source = func(t *topology.Topology) op.Stream[event] {
+		return op.Union(op.From[event](t, j.in, op.Bounded()), op.From[event](t, other))
+	}
+	j.runOnce()
+	j.source = func(t *topology.Topology) op.Stream[event] { return op.From[event](t, other) }
+	j.runOnce()
+	j.source = nil
+	j.send(48)
+	j.runOnce()
 }
 
 func TestVersionThatWouldMisreadStateIsRefused(t *testing.T) {

@@ -159,7 +159,7 @@ func (m *Monitor) share(ctx context.Context, sources []control.Source) error {
 	for _, s := range m.slots {
 		for _, t := range s.Status().Tasks {
 			if t.Ended {
-				ended = append(ended, task.CheckpointKey(t.Stage, t.Index))
+				ended = append(ended, m.endOf(t.Stage, t.Index))
 			}
 		}
 	}
@@ -178,12 +178,17 @@ func (m *Monitor) share(ctx context.Context, sources []control.Source) error {
 	return m.finish(ctx)
 }
 
+// endOf names a task's end. Under another revision the task may have more to read.
+func (m *Monitor) endOf(stage string, index int32) string {
+	return fmt.Sprintf("%s@%d", task.CheckpointKey(stage, index), m.Job.Manifest.Revision)
+}
+
 // finish ends a bounded job on every instance once all its tasks have ended.
 func (m *Monitor) finish(ctx context.Context) error {
 	if !m.control.Finished {
 		for _, stage := range m.Job.Stages {
 			for i := range stage.Tasks {
-				if !m.control.Ended[task.CheckpointKey(stage.Name, i)] {
+				if !m.control.Ended[m.endOf(stage.Name, i)] {
 					return nil
 				}
 			}

@@ -73,7 +73,7 @@ func (r *Restorer) Restore(ctx context.Context, stage *layout.Stage, index int32
 	if err != nil {
 		return res, err
 	}
-	if stored == nil && newest >= 0 {
+	if stored == nil && newest >= 0 && !positionOnly(stage) {
 		return res, fmt.Errorf("it has run before, but topic %s has lost its checkpoint: start afresh under another application id", from.Name)
 	}
 	if res.Checkpoint, err = task.ParseCheckpoint(stored); err != nil {
@@ -81,6 +81,11 @@ func (r *Restorer) Restore(ctx context.Context, stage *layout.Stage, index int32
 	}
 	return res, r.position(ctx, stage, index, &res.Checkpoint, offsets)
 }
+
+// positionOnly reports whether a stage only reads sources, with no state. It is
+// named after its source, so another version of the job may have read the same
+// topics under another name, and left its position only in the group's offsets.
+func positionOnly(stage *layout.Stage) bool { return !stage.Stateful && stage.Shuffle == nil }
 
 func (r *Restorer) retry(ctx context.Context, f func() error) error {
 	return outage.Retry(ctx, r.report, f)
@@ -103,22 +108,27 @@ func (r *Restorer) start(ctx context.Context, p topics.Partition) (start int64, 
 }
 
 // position gives the checkpoint a position in each input. The checkpoint is the
-// authority; the group's offsets count only where they were set from outside.
+// authority; the group's offsets count only where they were set from outside,
+// or by a version of the job in which another task read the partition.
 func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int32, c *task.Checkpoint, offsets map[topics.Partition]txn.GroupOffset) error {
 	for _, at := range c.Inputs {
 		if r.job.Manifest.Topics[at.Partition.Topic] == "" {
 			return fmt.Errorf("%w: the task has read the new topic %s", layout.ErrOutdated, at.Partition.Topic)
 		}
 	}
-	// Partitions newer than our view of the topic stay; topics no longer read go.
-	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool { return !slices.Contains(r.job.InputTopics(), at.Partition.Topic) })
+	// Partitions newer than our view of the topic stay; those that the task no longer reads go.
+	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool {
+		p := at.Partition
+		return !r.job.Internal(p.Topic) && (stage.Source(p.Topic) == nil || p.Index%stage.Tasks != index)
+	})
 	for _, p := range stage.Inputs(index) {
 		i := slices.IndexFunc(c.Inputs, func(at task.Position) bool { return at.Partition == p })
 		start, err := r.start(ctx, p)
 		if err != nil {
 			return err
 		}
-		if i < 0 {
+		unread := i < 0
+		if unread {
 			if start > 0 && r.job.Internal(p.Topic) {
 				return fmt.Errorf("%v was trimmed by an earlier owner, whose checkpoint is gone: start afresh under another application id", p)
 			}
@@ -130,6 +140,8 @@ func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int3
 		at, group := &c.Inputs[i], offsets[p]
 		switch {
 		case group.Offset < 0 || group.Offset == at.Offset:
+		case group.Checkpoint >= 0 && (positionOnly(stage) || unread && stage.Source(p.Topic) != nil):
+			at.Offset, at.LeaderEpoch = group.Offset, -1
 		case r.job.Plan.Plain():
 			r.log.Warn("adopting an offset that was set from outside", "topic", p.Topic, "partition", p.Index, "from", at.Offset, "to", group.Offset)
 			at.Offset, at.LeaderEpoch = group.Offset, -1
@@ -139,6 +151,9 @@ func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int3
 		}
 		if stage.Source(p.Topic).EndedAt(p.Index, at.Offset) {
 			continue // it is not fetched, so retention may pass it
+		}
+		if at.Watermark == record.Ended && positionOnly(stage) { // its offset or its end has moved since
+			at.Watermark, c.Watermark = record.NoTime, record.NoTime
 		}
 		// A client that has yet to load the partition would move to its start without a word.
 		if start > at.Offset {
