@@ -119,7 +119,8 @@ func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int3
 	// Partitions newer than our view of the topic stay; those that the task no longer reads go.
 	c.Inputs = slices.DeleteFunc(c.Inputs, func(at task.Position) bool {
 		p := at.Partition
-		return !r.job.Internal(p.Topic) && (stage.Source(p.Topic) == nil || p.Index%stage.Tasks != index)
+		shuffled := stage.Shuffle != nil && p.Topic == stage.Shuffle.Name
+		return !shuffled && (stage.Source(p.Topic) == nil || p.Index%stage.Tasks != index)
 	})
 	for _, p := range stage.Inputs(index) {
 		i := slices.IndexFunc(c.Inputs, func(at task.Position) bool { return at.Partition == p })
@@ -129,7 +130,7 @@ func (r *Restorer) position(ctx context.Context, stage *layout.Stage, index int3
 		}
 		unread := i < 0
 		if unread {
-			if start > 0 && r.job.Internal(p.Topic) {
+			if start > 0 && stage.Source(p.Topic) == nil {
 				return fmt.Errorf("%v was trimmed by an earlier owner, whose checkpoint is gone: start afresh under another application id", p)
 			}
 			i, c.Inputs = len(c.Inputs), append(c.Inputs, task.Position{Partition: p, Offset: start, LeaderEpoch: -1, Watermark: record.NoTime})
