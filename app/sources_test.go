@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-stream/millrace/app"
 	"github.com/millrace-stream/millrace/internal/kafkatest"
 	op "github.com/millrace-stream/millrace/operators"
 	"github.com/millrace-stream/millrace/topology"
@@ -98,6 +99,26 @@ func TestAPatternPicksUpTopicsAsTheyComeAndGo(t *testing.T) {
 		j.start()
 		send(j.in, 1, "c")
 		want("a", "b", "c")
+	})
+}
+
+func TestAMatchedTopicMayBeDeletedUnderACommit(t *testing.T) {
+	each(t, map[string]app.Guarantee{"exactly once": app.ExactlyOnce, "at least once": app.AtLeastOnce}, func(t *testing.T, g app.Guarantee) {
+		j := newJob(t, copying.builtBy(func(j *job, t *topology.Topology) {
+			op.To(op.FromPattern[event](t, regexp.QuoteMeta(j.in)+".*"), j.out)
+		}), 1)
+		j.create(j.in+"-more", nil)
+		j.send(24)
+		in := j.start(guarantee(g))
+		j.check()
+		j.must(j.Admin.DeleteTopic(t.Context(), j.in+"-more"))
+		j.send(24)
+		in.await("a restart", func() bool { return strings.Contains(in.logged(), "msg=restarting") })
+		if g == app.AtLeastOnce {
+			in.await("the job to catch up", j.caughtUp)
+		} else {
+			j.check()
+		}
 	})
 }
 

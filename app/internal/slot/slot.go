@@ -118,6 +118,7 @@ func (s *Slot) Run(stop, abandon context.Context) (err error) {
 	s.producer, err = txn.Open(stop, txn.Config{
 		Clients: s.Clients, Admin: s.Admin, ID: s.id, Group: s.Job.ID, Timeout: s.TransactionTimeout, Lease: s.member.Lease, Log: s.log,
 		Guarantee: s.Guarantee, MaxBatchBytes: s.Job.MaxBatchBytes, TopicID: func(topic string) [16]byte { return s.Job.Topics[topic].ID },
+		Stopping: func() bool { return stop.Err() != nil },
 	})
 	if stop.Err() != nil {
 		s.producer.Close()

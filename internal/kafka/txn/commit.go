@@ -79,7 +79,7 @@ func (p *Producer) Commit(ctx context.Context, tx *Transaction) error {
 			}
 		}
 		switch {
-		case errors.Is(failure, ErrLost):
+		case errors.Is(failure, ErrLost), p.stranded(failure):
 			return ErrLost
 		case hopeless(failure):
 			return fmt.Errorf("commit: %w", topics.Explain(failure))
@@ -109,6 +109,12 @@ func hopeless(err error) bool {
 		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.OffsetMetadataTooLarge,
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 	}, func(target error) bool { return errors.Is(err, target) })
+}
+
+// stranded reports whether a stopping slot waits for a topic that may be gone for
+// good. Its tasks are given up, and their next owner does the epoch again.
+func (p *Producer) stranded(err error) bool {
+	return (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)) && p.cfg.Stopping()
 }
 
 // happened finds out whether a commit that gave no clear answer took place.

@@ -29,6 +29,8 @@ type Config struct {
 	Group     string
 	Timeout   time.Duration
 	Guarantee Guarantee
+	// Stopping reports whether the slot has been told to stop.
+	Stopping func() bool
 	// Lease returns the slot's current lease, if the term still lasts.
 	Lease         func(term uint64) (group.Lease, bool)
 	MaxBatchBytes func(topic string) int32

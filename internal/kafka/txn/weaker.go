@@ -47,7 +47,11 @@ func (p *Producer) commitWeakly(ctx context.Context, tx *Transaction) error {
 	}
 	if err == nil {
 		err = outage.Retry(ctx, p.report, func() error {
-			return p.underLease(ctx, tx.Term, func(lease group.Lease) error { return p.commitPlainOffsets(ctx, tx, lease) })
+			err := p.underLease(ctx, tx.Term, func(lease group.Lease) error { return p.commitPlainOffsets(ctx, tx, lease) })
+			if p.stranded(err) {
+				return outage.Permanent{Err: ErrLost}
+			}
+			return err
 		})
 	}
 	if err == nil {
@@ -74,6 +78,9 @@ func (p *Producer) produceOnce(ctx context.Context, records []kgo.Record) error 
 	if err != nil {
 		p.Close()
 		renew(records)
+	}
+	if p.stranded(err) {
+		return outage.Permanent{Err: ErrLost}
 	}
 	if err != nil && !hopeless(err) {
 		return errors.New(err.Error()) // a new producer cures it
