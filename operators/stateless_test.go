@@ -51,7 +51,7 @@ var statelessVerbs = []struct {
 }
 
 func TestRandomPipelinesMatchTheModel(t *testing.T) {
-	property(t, func(t *testing.T, r *rand.Rand, start func(*topology.Topology, ...apptest.Option) *apptest.Driver) {
+	property(t, func(_ *testing.T, r *rand.Rand, start func(*topology.Topology, ...apptest.Option) *apptest.Driver) {
 		top, want := topology.New(), upTo(60)
 		s := op.From[int](top, "in")
 		for i := range 6 {
