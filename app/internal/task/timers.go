@@ -87,6 +87,10 @@ func (t *Task) fire(limit int) (fired int, err error) {
 		if first != nil {
 			s.Watermark = max(s.Watermark, at-1)
 		} else if err == nil {
+			if s.Target != record.Ended {
+				// Clock timers date their results at the watermark, which must be past the windows just closed.
+				t.touched, s.Watermark = t.touched || s.Target > s.Watermark, s.Target
+			}
 			first, at, err = t.earliest(limits{graph.EventTime: none, graph.WallClock: t.clockDue, graph.WallClockOrEnd: orEnd})
 		}
 		if err != nil {
