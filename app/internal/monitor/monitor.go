@@ -48,6 +48,8 @@ type Monitor struct {
 	reported []control.Source
 	trimmed  topics.Offsets
 	missing  map[string]int
+	standing topics.Offsets // positions before the end, as of the last look for gaps
+	gaps     map[topics.Partition]slot.Gap
 }
 
 // New returns a monitor of the slots.
@@ -75,6 +77,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	}{
 		{what: "check the topics", every: topicsEvery, do: m.checkTopics},
 		{what: "measure lag and share watermarks", do: m.observe},
+		{what: "look for gaps", every: topicsEvery, do: m.findGaps},
 		{what: "trim the shuffle topics", every: trimEvery, do: m.trim},
 		{what: "persist state", every: persistEvery, do: m.persist},
 	}
@@ -135,7 +138,7 @@ func (m *Monitor) observe(ctx context.Context) error {
 		return shareErr
 	}
 
-	o := &slot.Observation{At: time.Now()}
+	o := &slot.Observation{At: time.Now(), Gaps: m.gaps}
 	if shareErr == nil {
 		o.Adopt = m.board.adoptable(o.At, m.control.Sources)
 		o.Lowest, _ = m.board.extremes(m.control.Sources, m.control.Sources)

@@ -44,12 +44,16 @@ type Observation struct {
 	// At is a time before Ends were asked for.
 	At   time.Time
 	Ends topics.Offsets
+	Gaps map[topics.Partition]Gap
 	// Adopt has, by pipeline, the watermark for partitions that are idle.
 	Adopt map[int]int64
 	// Lowest has, by pipeline, the lowest watermark among the active source
 	// partitions, or Never if there is none. It is nil if that is not known.
 	Lowest map[int]int64
 }
+
+// Gap is a range of offsets that holds no committed record.
+type Gap struct{ From, To int64 }
 
 // Observe hands the slot an observation, replacing one that it has not got to.
 func (s *Slot) Observe(o *Observation) {
@@ -64,6 +68,9 @@ func (s *Slot) observe(o *Observation) {
 		s.lowest = o.Lowest
 	}
 	for p, in := range s.inputs {
+		if gap, ok := o.Gaps[p]; ok && gap.From == in.Offset {
+			in.Skip(gap.To)
+		}
 		s.align(in)
 		end, known := o.Ends[p]
 		if !known || !in.IsSource() {

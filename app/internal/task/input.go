@@ -51,6 +51,14 @@ func (in *Input) Process(records []*kgo.Record) (n int, err error) {
 	return n, err
 }
 
+// Skip moves the position over offsets that hold no committed record.
+func (in *Input) Skip(to int64) {
+	in.Offset, in.LeaderEpoch, in.Task.touched = to, -1, true
+	in.promise()
+	in.Task.retarget()
+	in.Task.wake()
+}
+
 func (in *Input) read(records []*kgo.Record) (n int, err error) {
 	t, end, batch := in.Task, record.Never, maxBatch
 	if in.IsSource() {
@@ -83,7 +91,7 @@ func (in *Input) read(records []*kgo.Record) (n int, err error) {
 			in.Records++
 			t.runner.inputBytes += len(r.Value)
 		}
-		in.Offset, in.LeaderEpoch = r.Offset+1, r.LeaderEpoch
+		in.Offset, in.LeaderEpoch = max(in.Offset, r.Offset+1), r.LeaderEpoch // a marker may lie before a Skip
 		t.lock()
 		more = more && !t.runner.Full()
 		t.unlock()
