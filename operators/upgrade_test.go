@@ -74,3 +74,21 @@ func TestAVersionThatWouldLoseOrMisreadStateIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestAStageThatHasEndedCannotBeFedAnew(t *testing.T) {
+	job := func(sources ...string) *topology.Topology {
+		top := topology.New()
+		in := op.From[event](top, "backfill", op.Bounded())
+		for _, topic := range sources {
+			in = op.Union(in, fromEvents(top, topic))
+		}
+		op.Count(op.Window(op.KeyBy(in, keyOf), op.Tumbling(time.Minute)), "count")
+		return top
+	}
+	d := apptest.New(t, job(), apptest.MayFail())
+	apptest.Send(d, "backfill", event{Key: "a"})
+	d.Upgrade(job("live"))
+	if !strings.Contains(fmt.Sprint(d.Err()), "now live feeds it too") {
+		t.Errorf("got %v", d.Err())
+	}
+}

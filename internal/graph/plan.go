@@ -76,6 +76,15 @@ func (s *Stage) States() (states []State) {
 	return states
 }
 
+// Feeds returns the sources of the stage and of all stages before it.
+func (s *Stage) Feeds() []*Topics {
+	feeds := slices.Clone(s.Sources)
+	for _, up := range s.Upstream {
+		feeds = appendNew(feeds, up.Feeds()...)
+	}
+	return feeds
+}
+
 // Sinks returns the topics that the plan names to write to.
 func (p *Plan) Sinks() (topics []string) {
 	for _, s := range p.Stages {

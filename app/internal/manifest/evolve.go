@@ -115,10 +115,20 @@ func (e *evolution) stage(s *graph.Stage, before *Stage) Stage {
 	if before == nil {
 		before = &Stage{Name: s.Name, Key: stage.Key}
 		e.change("stage %s is new", s.Name)
-	} else if stage.Name = before.Name; !slices.Equal(stage.Sources, before.Sources) {
-		e.change("stage %s read %v, and now reads %v", stage.Name, before.Sources, stage.Sources)
-	} else if s.Stateful && len(before.States) == 0 {
+	} else if stage.Name = before.Name; s.Stateful && len(before.States) == 0 {
 		e.refuse("stage %s had no state, and now has", stage.Name)
+	} else if !slices.Equal(stage.Sources, before.Sources) {
+		e.change("stage %s read %v, and now reads %v", stage.Name, before.Sources, stage.Sources)
+	}
+	feeds := s.Feeds()
+	for _, source := range feeds {
+		if before.EndsWith != nil && !slices.Contains(before.EndsWith, source.Name) {
+			e.refuse("stage %s ends with %v, so its windows may have closed for good, and now %s feeds it too", stage.Name, before.EndsWith, source.Name)
+		}
+		stage.EndsWith = append(stage.EndsWith, source.Name)
+	}
+	if slices.ContainsFunc(feeds, func(source *graph.Topics) bool { return !source.Bounded }) {
+		stage.EndsWith = nil
 	}
 	for _, source := range s.Sources {
 		switch known, was := e.old.Reads(source.Name); {

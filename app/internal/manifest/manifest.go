@@ -34,10 +34,12 @@ type Manifest struct {
 
 // Stage describes one stage.
 type Stage struct {
-	Name     string            `json:"name"`
-	Tasks    int32             `json:"tasks"`
-	Sources  []string          `json:"sources,omitempty"`
-	Bounded  []string          `json:"bounded,omitempty"` // those of its sources that are
+	Name    string   `json:"name"`
+	Tasks   int32    `json:"tasks"`
+	Sources []string `json:"sources,omitempty"`
+	Bounded []string `json:"bounded,omitempty"` // those of its sources that are
+	// EndsWith has all the sources before the stage, if they are all bounded.
+	EndsWith []string          `json:"endsWith,omitempty"`
 	Key      bincodec.Schema   `json:"key,omitempty"`
 	Channels map[string]Stored `json:"channels,omitempty"`
 	States   map[string]Stored `json:"states,omitempty"`
