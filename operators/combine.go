@@ -16,6 +16,8 @@ const (
 	maxPartialBytes = 128 << 10
 	// Records with longer keys are rare, and travel in a partial of their own.
 	maxCombinedKey = 1 << 10
+	// maxStaged records have keys that together fit a uint16.
+	maxStaged = 48
 )
 
 type partial[A any] struct {
@@ -28,7 +30,53 @@ type partial[A any] struct {
 
 // partials is one slot's table of an aggregate's partial results, keyed by
 // pane, state key and the folder's element.
-type partials[A any] struct{ keytable.Table[partial[A]] }
+type partials[A any] struct {
+	keytable.Table[partial[A]]
+
+	// Partials of one record each wait here for a batch of look-ups. With many
+	// keys, waiting for memory would otherwise be a fifth of the job's time.
+	staged []staged[A]
+	hashes []keytable.Hash
+	keys   []byte
+}
+
+type staged[A any] struct {
+	acc               A
+	at                int64
+	keyEnd, keyLength uint16
+}
+
+// took notes the time of a record that has gone into the partial.
+func (p *partial[A]) took(at int64, first bool, keyLength int) {
+	if first {
+		p.first, p.last, p.keyLength = at, at, uint16(min(keyLength, maxCombinedKey))
+	} else {
+		p.first, p.last = min(p.first, at), max(p.last, at)
+	}
+}
+
+// stage returns the zero accumulator of one more staged record.
+func (t *partials[A]) stage(key []byte, at int64, keyLength int) *A {
+	t.keys, t.hashes = append(t.keys, key...), append(t.hashes, keytable.HashOf(key))
+	t.staged = append(t.staged, staged[A]{at: at, keyEnd: uint16(len(t.keys)), keyLength: uint16(keyLength)})
+	return &t.staged[len(t.staged)-1].acc
+}
+
+// unstage merges the staged records into the table.
+func (t *partials[A]) unstage(merge func(A, A) A) {
+	t.Warm(t.hashes)
+	from := uint16(0)
+	for n, s := range t.staged {
+		i, added := t.PutHashed(t.keys[from:s.keyEnd], t.hashes[n])
+		p := t.Value(i)
+		if from = s.keyEnd; !added {
+			s.acc = merge(p.acc, s.acc)
+		}
+		p.acc = s.acc
+		p.took(s.at, added, int(s.keyLength))
+	}
+	t.staged, t.hashes, t.keys = t.staged[:0], t.hashes[:0], t.keys[:0]
+}
 
 // combine folds records into partial results before the shuffle, and sends them
 // at the end of each epoch, so traffic follows keys and not records. A partial
@@ -43,7 +91,7 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 	wholePort, whole := topology.Write[T](o)
 	topology.Read(o, in.records, func(t topology.Task) topology.Emit[T] {
 		emit := partialPort.Open(t)
-		c := &combiner[A]{table: topology.PerSlot[partials[A]](t), emit: func(m *Meta, p *partial[A]) error { return emit(m, pack(p)) }}
+		c := &combiner[A]{table: topology.PerSlot[partials[A]](t), merge: f.merge, emit: func(m *Meta, p *partial[A]) error { return emit(m, pack(p)) }}
 		if !deepcopy.Flat[A]() {
 			c.codec, _ = bincodec.For[A]() // the shuffle has reported any error
 		}
@@ -57,6 +105,8 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 		if f.element != nil {
 			element = f.element()
 		}
+		// A merge of the program's own must run while its record is the one that a panic would name.
+		stages := !f.keeps && c.codec == nil && element == nil
 		return func(m *Meta, v T) error {
 			at, timed := m.UnixMilli()
 			if in.windows != nil {
@@ -75,14 +125,17 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 			if element != nil {
 				c.key = element(c.key, v)
 			}
+			if stages && len(c.key) <= maxCombinedKey {
+				if f.add(c.table.stage(c.key, at, len(m.StateKey())), false, v); len(c.table.staged) < maxStaged {
+					return nil
+				}
+				c.table.unstage(c.merge)
+				return c.flushIfFull(t)
+			}
 			i, added := c.table.Put(c.key)
 			p := c.table.Value(i)
 			f.add(&p.acc, !added, v)
-			if added {
-				p.first, p.last, p.keyLength = at, at, uint16(min(len(m.StateKey()), maxCombinedKey))
-			} else {
-				p.first, p.last = min(p.first, at), max(p.last, at)
-			}
+			p.took(at, added, len(m.StateKey()))
 			if len(c.key) > maxCombinedKey || c.codec != nil && c.large(p, t.InputBytes()) {
 				defer c.table.Delete(i)
 				c.meta = topology.Result(m.StateKey(), p.last)
@@ -91,10 +144,7 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 				}
 				return c.emit(&c.meta, p)
 			}
-			if c.table.Len() >= maxPartials || c.table.Bytes() > t.SpareBytes() {
-				return c.flush()
-			}
-			return nil
+			return c.flushIfFull(t)
 		}
 	})
 	return whole, combined
@@ -105,6 +155,7 @@ func combine[G comparable, T, A, P any](in grouping[G, T], f folder[T, A], pack 
 type combiner[A any] struct {
 	table *partials[A]
 	emit  func(*Meta, *partial[A]) error
+	merge func(A, A) A
 	codec *bincodec.Codec[A] // nil if accumulators cannot grow
 
 	key, encoded []byte // scratch
@@ -126,8 +177,15 @@ func (c *combiner[A]) large(p *partial[A], inputBytes int) bool {
 	return err != nil || len(c.encoded) > maxPartialBytes
 }
 
+func (c *combiner[A]) flushIfFull(t topology.Task) error {
+	if c.table.Len() >= maxPartials || c.table.Bytes() > t.SpareBytes() {
+		return c.flush()
+	}
+	return nil
+}
+
 func (c *combiner[A]) flush() error {
-	if c.table.Span() == 0 {
+	if c.table.unstage(c.merge); c.table.Span() == 0 {
 		return nil
 	}
 	defer c.table.Clear()

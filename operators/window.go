@@ -17,7 +17,7 @@ type WindowKey[K comparable] struct {
 	Key   K         `json:"key"`
 	Start time.Time `json:"start,omitzero"`
 	End   time.Time `json:"end,omitzero"`
-	Seq   int64     `json:"seq,omitzero"`
+	Seq   int64     `json:"seq,omitempty"`
 }
 
 // Windowed is a keyed stream cut into windows, ready to be aggregated.

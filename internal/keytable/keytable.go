@@ -39,7 +39,8 @@ type Table[V any] struct {
 	used    Index // entries ever handed out
 	free    []Index
 	long    []byte
-	garbage int // bytes of long that belong to deleted keys
+	garbage int    // bytes of long that belong to deleted keys
+	warmed  uint64 // keeps the compiler from dropping the loads of Warm
 }
 
 // Len returns the number of entries.
@@ -83,16 +84,37 @@ func (t *Table[V]) All() iter.Seq[Index] {
 	}
 }
 
+// Hash is a key's hash. It holds for every table of the process.
+type Hash uint32
+
+// HashOf returns the hash of a key.
+func HashOf(key []byte) Hash { return Hash(maphash.Bytes(seed, key)) }
+
 // probe returns the slot that holds key, or the empty one where it belongs.
-func (t *Table[V]) probe(key []byte) (pos, hash uint64) {
-	hash = maphash.Bytes(seed, key) >> 32
+func (t *Table[V]) probe(key []byte, hash Hash) (pos uint64) {
 	mask := uint64(len(t.slots) - 1)
-	for pos = hash & mask; ; pos = (pos + 1) & mask {
+	for pos = uint64(hash) & mask; ; pos = (pos + 1) & mask {
 		s := t.slots[pos]
-		if s == 0 || s>>32 == hash && bytes.Equal(t.Key(Index(uint32(s))-1), key) {
-			return pos, hash
+		if s == 0 || Hash(s>>32) == hash && bytes.Equal(t.Key(Index(uint32(s))-1), key) {
+			return pos
 		}
 	}
+}
+
+// Warm brings the entries of some keys into the processor's cache. Their misses
+// overlap, where those of one Put after another would each be waited out.
+func (t *Table[V]) Warm(hashes []Hash) {
+	if t.Len() == 0 {
+		return
+	}
+	mask, sum := Hash(len(t.slots)-1), uint64(0)
+	for _, h := range hashes {
+		sum += t.slots[h&mask]
+	}
+	for _, h := range hashes {
+		sum += uint64(t.at(max(0, Index(uint32(t.slots[h&mask]))-1)).length)
+	}
+	t.warmed = sum
 }
 
 // Find returns the entry for key, if there is one.
@@ -100,17 +122,20 @@ func (t *Table[V]) Find(key []byte) (i Index, found bool) {
 	if t.Len() == 0 {
 		return 0, false
 	}
-	pos, _ := t.probe(key)
+	pos := t.probe(key, HashOf(key))
 	s := t.slots[pos]
 	return Index(uint32(s)) - 1, s != 0
 }
 
 // Put returns the entry for key, adding one with a zero value if there is none.
-func (t *Table[V]) Put(key []byte) (i Index, added bool) {
+func (t *Table[V]) Put(key []byte) (i Index, added bool) { return t.PutHashed(key, HashOf(key)) }
+
+// PutHashed is Put for a key whose hash is known.
+func (t *Table[V]) PutHashed(key []byte, hash Hash) (i Index, added bool) {
 	if 2*t.Len() >= len(t.slots) {
 		t.grow()
 	}
-	pos, hash := t.probe(key)
+	pos := t.probe(key, hash)
 	if s := t.slots[pos]; s != 0 {
 		return Index(uint32(s)) - 1, false
 	}
@@ -124,7 +149,7 @@ func (t *Table[V]) Put(key []byte) (i Index, added bool) {
 		}
 	}
 	t.setKey(t.at(i), key)
-	t.slots[pos] = hash<<32 | uint64(i+1)
+	t.slots[pos] = uint64(hash)<<32 | uint64(i+1)
 	return i, true
 }
 
@@ -156,7 +181,7 @@ func (t *Table[V]) grow() {
 
 // Delete removes an entry. Its index may be handed out again.
 func (t *Table[V]) Delete(i Index) {
-	hole, _ := t.probe(t.Key(i))
+	hole := t.probe(t.Key(i), HashOf(t.Key(i)))
 	// Close the gap, so that probing needs no tombstones.
 	mask := uint64(len(t.slots) - 1)
 	for pos := (hole + 1) & mask; t.slots[pos] != 0; pos = (pos + 1) & mask {

@@ -14,7 +14,7 @@ const (
 	// minEpoch spaces commits out when the input is drained: each costs the brokers milliseconds.
 	minEpoch = 25 * time.Millisecond
 	// maxEpoch ends an epoch under a backlog.
-	maxEpoch = 250 * time.Millisecond
+	maxEpoch = 500 * time.Millisecond
 	// flushEvery bounds the changelog's tail that a restart on the same disk replays.
 	flushEvery = 10 * time.Second
 )

@@ -106,7 +106,7 @@ func (r *Runner) Close(t *Task) error {
 func (r *Runner) Full() bool {
 	e := r.epoch
 	// Input counts too, as combiners and dirty state may point into it.
-	return e.Bytes+len(e.Records)*recordBytes+r.usage.Dirty/2+r.inputBytes/8 >= r.cfg.EpochBytes
+	return e.Bytes+len(e.Records)*recordBytes+r.usage.Dirty/2+r.inputBytes/16 >= r.cfg.EpochBytes
 }
 
 // Pending returns the time from which there is something to commit, if any.
