@@ -174,3 +174,21 @@ func TestAClockTimersOutputOpensNoWindowThatHasJustClosed(t *testing.T) {
 	d.Finish()
 	apptest.Want(d, "sum", 2)
 }
+
+func TestAClockTimerAtTheEndOfInputIsInTimeForItsTasksWindows(t *testing.T) {
+	d := apptest.New(t, version(func(_ *topology.Topology, in op.Stream[event]) {
+		p := op.Process(op.KeyBy(in, keyOf, op.AlreadyPartitioned()), "echo")
+		emit, out := op.Output[event](p, "out")
+		echo := p.ClockTimer("echo", func(c *op.Context[string]) error { emit(c, event{Key: c.Key(), N: 2}); return nil })
+		p.OnRecord(func(c *op.Context[string], e event) error {
+			emit(c, e)
+			echo.Set(c, c.Now().Add(time.Hour))
+			return nil
+		})
+		minutes := op.Window(op.KeyBy(out, keyOf, op.AlreadyPartitioned()), op.Tumbling(time.Minute))
+		op.To(op.Sum(minutes, "sum", amount), "sum")
+	}))
+	apptest.Put(d, "in", "a", event{Key: "a", N: 1, At: sec(30)})
+	d.Finish()
+	apptest.Want(d, "sum", 3)
+}

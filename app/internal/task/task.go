@@ -31,6 +31,7 @@ type Task struct {
 	batch    int      // the size of a batch between chains, while they run side by side
 	channels map[string]func(*record.Meta, uint64, []byte) error
 	timers   []timers
+	feeding  []timers // those whose records reach another of the timers' operators
 	flushes  []hook
 	feeders  []hook      // the flushes whose records reach one of the timers' operators
 	unfed    *graph.Node // the operator that has fired a timer since the feeders last flushed
@@ -172,6 +173,7 @@ func (t *Task) open(c Checkpoint) (err error) {
 	upstreamFirst := func(a, b *graph.Node) int { return slices.Index(t.Stage.Nodes, a) - slices.Index(t.Stage.Nodes, b) }
 	slices.SortStableFunc(t.flushes, func(a, b hook) int { return upstreamFirst(a.node, b.node) })
 	slices.SortStableFunc(t.timers, func(a, b timers) int { return upstreamFirst(a.node, b.node) })
+	t.feeding = slices.DeleteFunc(slices.Clone(t.timers), func(x timers) bool { return !t.feedsTimers(x.node) })
 	t.feeders = slices.DeleteFunc(slices.Clone(t.flushes), func(h hook) bool { return !t.feedsTimers(h.node) })
 	t.retarget()
 	t.wake()

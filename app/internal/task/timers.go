@@ -76,7 +76,13 @@ func (t *Task) fire(limit int) (fired int, err error) {
 		orEnd = record.Ended
 	}
 	for ; fired < limit && !t.runner.Full(); fired++ {
-		first, at, err := t.earliest(limits{graph.EventTime: s.Target, graph.WallClock: none, graph.WallClockOrEnd: none})
+		first, at, err := earliest(t.timers, limits{graph.EventTime: s.Target, graph.WallClock: none, graph.WallClockOrEnd: none})
+		if err == nil && s.Target == record.Ended {
+			// At the end, what a clock timer emits must be in time for the task's own windows.
+			if early, earlyAt, earlyErr := earliest(t.feeding, limits{graph.EventTime: none, graph.WallClock: none, graph.WallClockOrEnd: orEnd}); early != nil || earlyErr != nil {
+				first, at, err = early, earlyAt, earlyErr
+			}
+		}
 		if err == nil && t.unfed != nil && (first == nil || at-1 > s.Watermark || first.node != t.unfed) {
 			// What the last timers emitted must arrive before the watermark, or another operator's timer, passes it.
 			if err := t.feed(); err != nil {
@@ -84,21 +90,21 @@ func (t *Task) fire(limit int) (fired int, err error) {
 			}
 			continue
 		}
-		if first != nil {
+		if first != nil && first.clock == graph.EventTime {
 			s.Watermark = max(s.Watermark, at-1)
-		} else if err == nil {
+		} else if first == nil && err == nil {
 			if s.Target != record.Ended {
 				// Clock timers date their results at the watermark, which must be past the windows just closed.
 				t.touched, s.Watermark = t.touched || s.Target > s.Watermark, s.Target
 			}
-			first, at, err = t.earliest(limits{graph.EventTime: none, graph.WallClock: t.clockDue, graph.WallClockOrEnd: orEnd})
+			first, at, err = earliest(t.timers, limits{graph.EventTime: none, graph.WallClock: t.clockDue, graph.WallClockOrEnd: orEnd})
 		}
 		if err != nil {
 			return fired, err
 		}
 		if first == nil {
 			t.due, t.touched, s.Watermark = false, t.touched || s.Target > s.Watermark, s.Target
-			_, t.nextClock, err = t.earliest(limits{graph.EventTime: none, graph.WallClock: record.Ended, graph.WallClockOrEnd: record.Ended})
+			_, t.nextClock, err = earliest(t.timers, limits{graph.EventTime: none, graph.WallClock: record.Ended, graph.WallClockOrEnd: record.Ended})
 			return fired, err
 		}
 		if t.touched, first.cursor.Node = true, first.node; len(t.feeders) > 0 {
@@ -144,16 +150,16 @@ type limits [3]int64
 const none = record.NoTime
 
 // earliest returns the first timer within the limits, or nil and Never.
-func (t *Task) earliest(within limits) (first *timers, at int64, err error) {
+func earliest(among []timers, within limits) (first *timers, at int64, err error) {
 	at = record.Never
-	for i := range t.timers {
-		if limit := min(within[t.timers[i].clock], at); limit != none {
-			next, due, err := t.timers[i].Next(limit)
+	for i := range among {
+		if limit := min(within[among[i].clock], at); limit != none {
+			next, due, err := among[i].Next(limit)
 			if err != nil {
 				return nil, 0, err
 			}
 			if due && next < at {
-				first, at = &t.timers[i], next
+				first, at = &among[i], next
 			}
 		}
 	}
