@@ -74,7 +74,12 @@ func BenchmarkWindows(b *testing.B) {
 	} {
 		for _, f := range []string{"Sum", "CountDistinct", "Apply"} {
 			for _, keys := range []int{1, 1000, 10_000} {
-				benchGroups(b, fmt.Sprintf("%s/%s/keys=%d", c.name, f, keys), keys, time.Millisecond, func(in op.Keyed[string, event]) {
+				// Each of many keys has a record every ten seconds, so results keep pace with records.
+				step := 10 * time.Second / time.Duration(keys)
+				if keys == 1 {
+					step = time.Millisecond
+				}
+				benchGroups(b, fmt.Sprintf("%s/%s/keys=%d", c.name, f, keys), keys, step, func(in op.Keyed[string, event]) {
 					benchWindowFunctions(f, op.Window(in, c.windows, c.opts...))
 				})
 			}
