@@ -27,6 +27,12 @@ func (s Sink) StartNewChain() Sink {
 	return s
 }
 
+// DisableChaining is [topology.Operator.DisableChaining] on the sink.
+func (s Sink) DisableChaining() Sink {
+	s.o.DisableChaining()
+	return s
+}
+
 // SlotSharingGroup is [topology.Operator.SlotSharingGroup] on the sink.
 func (s Sink) SlotSharingGroup(name string) Sink {
 	s.o.SlotSharingGroup(name)
