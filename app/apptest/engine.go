@@ -96,7 +96,7 @@ func (d *Driver) settle() error {
 	}
 	for crashes, resting := 0, 0; resting < len(d.slots); {
 		if crashes < 3 && d.oneIn(300) {
-			crashes, resting = crashes+1, 0
+			crashes++
 			d.stop(d.oneIn(2))
 			if err := d.start(); err != nil {
 				return err

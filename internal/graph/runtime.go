@@ -29,7 +29,7 @@ type Runtime interface {
 	// BeforeSeal has flush called, upstream nodes first, at the end of each epoch
 	// and before the watermark moves for the task's own timers.
 	BeforeSeal(n *Node, flush func() error)
-	OnClose(n *Node, close func() error)
+	OnClose(n *Node, release func() error)
 	AddTimers(n *Node, clock Clock, t Timers)
 	// Go runs f on a goroutine. Its context ends when the task is closed or abandoned.
 	Go(f func(context.Context))
