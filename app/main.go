@@ -114,6 +114,6 @@ func serve(ctx context.Context, t *topology.Topology, cfg mainConfig) error {
 func tuneCollector(memory int64) {
 	if cmp.Or(os.Getenv("GOGC"), os.Getenv("GOMEMLIMIT")) == "" {
 		debug.SetGCPercent(200)
-		debug.SetMemoryLimit(memory / 8 * 7) // with cgo, Pebble's share is outside the heap
+		debug.SetMemoryLimit(memory / 5 * 4) // with cgo, Pebble's share is outside the heap
 	}
 }

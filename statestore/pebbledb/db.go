@@ -40,7 +40,7 @@ type DB struct {
 // for its block cache and memtables. Memory is taken as it is needed. With an
 // empty dir its files are in memory too.
 func Open(dir string, memory int64, log *slog.Logger) (*DB, error) {
-	memtable := min(max(memory/6, 1<<20), 64<<20)
+	memtable := min(max(memory/12, 1<<20), 64<<20)
 	opts := &pebble.Options{
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatValueSeparation,

@@ -105,8 +105,9 @@ func (r *Runner) Close(t *Task) error {
 // Full reports whether the epoch must be sealed before any more work.
 func (r *Runner) Full() bool {
 	e := r.epoch
+	// A dirty key becomes a record, which is larger than its entry.
 	// Input counts too, as combiners and dirty state may point into it.
-	return e.Bytes+len(e.Records)*recordBytes+r.usage.Dirty/2+r.inputBytes/16 >= r.cfg.EpochBytes
+	return e.Bytes+len(e.Records)*recordBytes+2*r.usage.Dirty+r.inputBytes/16 >= r.cfg.EpochBytes
 }
 
 // Pending returns the time from which there is something to commit, if any.
