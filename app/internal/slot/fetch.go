@@ -82,13 +82,7 @@ func (s *Slot) unconsume(tasks []*task.Task) {
 	}
 	s.consumer.RemoveConsumePartitions(partitions)
 	s.consumer.ResumeFetchPartitions(partitions) // a pause would outlive the task
-	var kept []fetched
-	for _, f := range s.queue {
-		if s.inputs[f.input.Partition] != nil {
-			kept = append(kept, f)
-		}
-	}
-	s.queue = kept
+	s.queue = slices.DeleteFunc(s.queue, func(f fetched) bool { return s.inputs[f.input.Partition] == nil })
 }
 
 // poll waits for input, mail or the deadline.
