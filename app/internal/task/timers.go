@@ -95,7 +95,7 @@ func (t *Task) fire(limit int) (fired int, err error) {
 		} else if first == nil && err == nil {
 			if s.Target != record.Ended {
 				// Clock timers date their results at the watermark, which must be past the windows just closed.
-				t.touched, s.Watermark = t.touched || s.Target > s.Watermark, s.Target
+				t.reachTarget()
 			}
 			first, at, err = earliest(t.timers, limits{graph.EventTime: none, graph.WallClock: t.clockDue, graph.WallClockOrEnd: orEnd})
 		}
@@ -103,7 +103,8 @@ func (t *Task) fire(limit int) (fired int, err error) {
 			return fired, err
 		}
 		if first == nil {
-			t.due, t.touched, s.Watermark = false, t.touched || s.Target > s.Watermark, s.Target
+			t.due = false
+			t.reachTarget()
 			_, t.nextClock, err = earliest(t.timers, limits{graph.EventTime: none, graph.WallClock: record.Ended, graph.WallClockOrEnd: record.Ended})
 			return fired, err
 		}
@@ -116,6 +117,12 @@ func (t *Task) fire(limit int) (fired int, err error) {
 		first.cursor.Node = nil
 	}
 	return fired, nil
+}
+
+// reachTarget moves the watermark to its target, once no event timer is due.
+func (t *Task) reachTarget() {
+	t.touched = t.touched || t.status.Target > t.status.Watermark
+	t.status.Watermark = t.status.Target
 }
 
 // feedsTimers reports whether a node's records reach an operator with timers in its task.
